@@ -1,0 +1,186 @@
+"""One YAML document to a tree of values with their positions.
+
+The tree is built from libyaml's events. Its composer is not used: that recurses in C with no limit on depth,
+and forgets where aliases stood.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from sys import intern
+from typing import Any
+
+import yaml
+from yaml._yaml import CParser
+
+from postrender.manifest import scalars
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+_CHARACTERS_PER_VALUE = 64
+_BOM = re.compile(r"(?:---[ \t]*\r?\n)?\ufeff")
+_ANCHOR = re.compile(r"&[\w-]+\s")
+
+
+class YamlError(Exception):
+    """Holds no text of the document, which may be a Secret."""
+
+    def __init__(self, problem: str, offset: int) -> None:
+        super().__init__(problem)
+        self.offset = offset
+
+
+class AliasBudget:
+    """Shared by a stream's documents, so that many small expansions count like one large one."""
+
+    def __init__(self) -> None:
+        self.left = MAX_ALIASED_VALUES
+
+
+class Node:
+    """`style` is a scalar's indicator ("" for plain), or "flow", "block" or "alias".
+
+    `children` holds a sequence's items, a mapping's keys and values in turn, or an alias's target.
+    """
+
+    __slots__ = ("children", "end", "start", "style", "value")
+
+    def __init__(self, value: Any, start: int, end: int, style: str, children: "tuple[Node, ...]" = ()) -> None:
+        self.value, self.start, self.end, self.style, self.children = value, start, end, style, children
+
+    def entries(self) -> "list[tuple[Node, Node]]":
+        return list(zip(self.children[::2], self.children[1::2], strict=True))
+
+    def aliases(self) -> "Iterator[Node]":
+        if self.style == "alias":
+            yield self
+        else:
+            for child in self.children:
+                yield from child.aliases()
+
+
+def body_start(text: str) -> int:
+    """Where the parser starts. libyaml counts no position for a BOM, and allows none after `---`."""
+    bom = _BOM.match(text)
+    return bom.end() if bom else 0
+
+
+def parse(text: str, budget: AliasBudget | None = None) -> Node:
+    """The text must start at `body_start`."""
+    root: Node = _guarded(text, _Builder(text, budget or AliasBudget()).document)
+    return root
+
+
+def check_syntax(text: str, budget: AliasBudget) -> None:
+    """Builds nothing, and so is ten times as fast as `parse`, unless the text looks able to pass a limit."""
+    deep = text.count("[") + text.count("{") >= MAX_DEPTH or "- " * 20 in text or "\n" + " " * 70 in text
+    if deep or _ANCHOR.search(text):
+        parse(text, budget)
+    else:
+        _guarded(text, CParser(text).raw_parse)
+
+
+def _guarded(text: str, read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except yaml.MarkedYAMLError as error:
+        # An unclosed quote or bracket is noticed at the end of the text, far from where it was opened.
+        at_end = error.problem_mark is None or error.problem_mark.index >= len(text)
+        mark = error.context_mark if at_end or "':'" in str(error.problem) else None
+        mark = mark or error.problem_mark
+        offset = mark.index if mark else 0
+        problem = "found a tab; indent with spaces" if text[offset : offset + 1] == "\t" else str(error.problem)
+        raise YamlError(f"invalid YAML: {problem}", offset) from None
+    except yaml.reader.ReaderError as error:
+        offset = len(text.encode()[: error.position].decode(errors="ignore"))
+        raise YamlError(f"invalid YAML: {error.reason}", offset) from None
+
+
+class _Builder:
+    def __init__(self, text: str, budget: AliasBudget) -> None:
+        self.text = text
+        self.next_event: Callable[[], Any] = CParser(text).get_event
+        self.budget = budget
+        self.anchors: dict[str, Node] = {}
+
+    def document(self) -> Node:
+        self.next_event()
+        if type(self.next_event()) in _STREAM_END:
+            return Node(None, 0, 0, "")
+        root = self.node(self.next_event(), 1)
+        self.next_event()
+        event = self.next_event()
+        if type(event) not in _STREAM_END:
+            raise YamlError("found a second document where one was expected", event.start_mark.index)
+        return root
+
+    def node(self, event: Any, depth: int) -> Node:
+        start, end = event.start_mark.index, event.end_mark.index
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            style, value = event.style, event.value
+            if event.tag:
+                value = scalars.tagged(value, event.tag)
+            elif not style:
+                value = scalars.plain(value)
+            if style in ("|", ">") and self.text[end - 1] == "\n":  # no other node holds its own line break
+                end -= 2 if self.text[end - 2] == "\r" else 1
+            node = Node(value, start, end, style)
+        elif kind is yaml.AliasEvent:
+            if (target := self.anchors.get(event.anchor)) is None:
+                raise YamlError("invalid YAML: found an alias with no anchor before it", start)
+            return Node(self.expand(target.value, depth, start), start, end, "alias", (target,))
+        else:
+            node = self.collection(event, depth)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def collection(self, opening: Any, depth: int) -> Node:
+        start = opening.start_mark.index
+        _limit_depth(depth, start)
+        children = []
+        while type(event := self.next_event()) not in _CLOSERS:
+            children.append(self.node(event, depth + 1))
+        value = self.mapping(children) if type(event) is yaml.MappingEndEvent else [c.value for c in children]
+        if opening.flow_style:
+            return Node(value, start, event.end_mark.index, "flow", tuple(children))
+        return Node(value, start, children[-1].end, "block", tuple(children))
+
+    def mapping(self, children: list[Node]) -> dict[str, Any]:
+        """As in Helm, the last duplicate key wins, and a merge overrides the keys that stand before it."""
+        result: dict[str, Any] = {}
+        nodes = iter(children)
+        for key, child in zip(nodes, nodes, strict=True):
+            if key.value == "<<" and not key.style:
+                for merged in reversed(child.value) if isinstance(child.value, list) else [child.value]:
+                    if not isinstance(merged, dict):
+                        raise YamlError("invalid YAML: only mappings can be merged", child.start)
+                    result.update(merged)
+                continue
+            if type(key.value) is not str:
+                if isinstance(key.value, dict | list):
+                    raise YamlError("invalid YAML: a key must be a scalar (is a {{ template }} unrendered?)", key.start)
+                key.value = scalars.as_key(key.value)
+            result[intern(key.value)] = child.value
+        return result
+
+    def expand(self, value: Any, depth: int, offset: int) -> Any:
+        """A copy, so that an edit cannot leak through an alias."""
+        self.budget.left -= 1 + (len(value) // _CHARACTERS_PER_VALUE if isinstance(value, str) else 0)
+        if self.budget.left < 0:
+            raise YamlError(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", offset)
+        if not isinstance(value, dict | list):
+            return value
+        _limit_depth(depth, offset)
+        if isinstance(value, list):
+            return [self.expand(item, depth + 1, offset) for item in value]
+        return {key: self.expand(item, depth + 1, offset) for key, item in value.items()}
+
+
+_STREAM_END = (yaml.StreamEndEvent,)
+_CLOSERS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
+
+
+def _limit_depth(depth: int, offset: int) -> None:
+    if depth > MAX_DEPTH:
+        raise YamlError(f"nested deeper than the limit of {MAX_DEPTH} levels", offset)

@@ -1,0 +1,87 @@
+"""Pod templates, and the config that they read."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from postrender.manifest.pointer import Object, find, get, get_map, get_text
+from postrender.manifest.resource import Resource
+from postrender.manifest.stream import Stream
+
+# Where a ConfigMap or Secret is named: the pattern of the reference, its kind, and the field with the name.
+_IN_VOLUME = (
+    ("/configMap", "ConfigMap", "/name"),
+    ("/secret", "Secret", "/secretName"),
+    ("/projected/sources/*/configMap", "ConfigMap", "/name"),
+    ("/projected/sources/*/secret", "Secret", "/name"),
+)
+_IN_VARIABLE = (("/valueFrom/configMapKeyRef", "ConfigMap"), ("/valueFrom/secretKeyRef", "Secret"))
+_IN_ENV_FROM = (("/envFrom/*/configMapRef", "ConfigMap"), ("/envFrom/*/secretRef", "Secret"))
+
+
+class Read(NamedTuple):
+    kind: str
+    name: str
+    keys: frozenset[str] | None  # None is every key
+    volume: str | None = None
+    variable: str | None = None
+
+
+class Pod(NamedTuple):
+    """The pod template of `resource`, found by `rule`, an entry of the `workloads` table."""
+
+    resource: Resource
+    rule: Object
+
+    @property
+    def pointer(self) -> str:
+        return str(self.rule["podTemplate"])
+
+    @property
+    def template(self) -> Object:
+        return get_map(self.resource.data, self.pointer)
+
+    def annotation(self, key: str) -> Any:
+        """Many charts let users annotate only the pod template, so that counts too."""
+        return self.resource.annotations.get(key, get_map(self.template, "/metadata/annotations").get(key))
+
+    def containers(self) -> list[tuple[str, Object]]:
+        return self._entries("/spec/initContainers/*") + self._entries("/spec/containers/*")
+
+    def volumes(self) -> list[tuple[str, Object]]:
+        return self._entries("/spec/volumes/*")
+
+    def volume_reads(self) -> Iterator[Read]:
+        for _, volume in self.volumes():
+            for pattern, kind, name in _IN_VOLUME:
+                for _, source in find(volume, pattern):
+                    keys = frozenset(str(key) for _, key in find(source, "/items/*/key"))
+                    yield Read(kind, get_text(source, name), keys or None, volume=get_text(volume, "/name"))
+
+    def _entries(self, pattern: str) -> list[tuple[str, Object]]:
+        return [entry for entry in find(self.template, pattern, self.pointer) if isinstance(entry[1], dict)]
+
+
+def env_reads(container: Object) -> Iterator[Read]:
+    for _, variable in find(container, "/env/*"):
+        for pointer, kind in _IN_VARIABLE:
+            if source := get(variable, pointer):
+                keys = frozenset({get_text(source, "/key")})
+                yield Read(kind, get_text(source, "/name"), keys, variable=get_text(variable, "/name"))
+    for pattern, kind in _IN_ENV_FROM:
+        for _, source in find(container, pattern):
+            yield Read(kind, get_text(source, "/name"), None)
+
+
+def mounts(container: Object, pointer: str = "") -> list[tuple[str, Object]]:
+    return [entry for entry in find(container, "/volumeMounts/*", pointer) if isinstance(entry[1], dict)]
+
+
+def pod_of(resource: Resource, workloads: list[Object]) -> Pod | None:
+    kind = resource.kind
+    rule = next((rule for rule in workloads if rule["kind"] == kind and resource.is_of(rule)), None)
+    return Pod(resource, rule) if rule and get_map(resource.data, rule["podTemplate"]) else None
+
+
+def pods_in(stream: Stream, workloads: list[Object]) -> list[Pod]:
+    resources = stream.select({rule["kind"] for rule in workloads})
+    return [pod for resource in resources if (pod := pod_of(resource, workloads))]

@@ -1,0 +1,75 @@
+"""JSON Pointers into values of unknown shape: a missing or mistyped step finds nothing."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+Object = dict[str, Any]
+
+
+@lru_cache(maxsize=1024)
+def steps(pointer: str) -> tuple[str, ...]:
+    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+
+
+def join(pointer: str, step: str | int) -> str:
+    return pointer + "/" + str(step).replace("~", "~0").replace("/", "~1")
+
+
+def parent(pointer: str) -> str:
+    return pointer.rpartition("/")[0]
+
+
+def get(value: Any, pointer: str) -> Any:
+    for step in steps(pointer):
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    return value
+
+
+def get_map(value: Any, pointer: str) -> Object:
+    found = get(value, pointer)
+    return found if isinstance(found, dict) else {}
+
+
+def get_text(value: Any, pointer: str) -> str:
+    found = get(value, pointer)
+    return "" if found is None or isinstance(found, dict | list) else str(found)
+
+
+def children(value: Any, pointer: str = "") -> list[tuple[str, Any]]:
+    entries = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return [(join(pointer, step), child) for step, child in entries]
+
+
+def find(value: Any, pattern: str, base: str = "") -> Iterator[tuple[str, Any]]:
+    """Each pointer that fits the pattern, with its value unless that is null. A `*` step is any key or index."""
+    head, star, rest = pattern.partition("/*")
+    found = get(value, head)
+    if star:
+        for pointer, child in children(found, base + head):
+            yield from find(child, rest, pointer)
+    elif found is not None:
+        yield base + head, found
+
+
+def strings(value: Any, pointer: str = "") -> Iterator[tuple[str, str]]:
+    """Every string within the value."""
+    if isinstance(value, str):
+        yield pointer, value
+    for child_pointer, child in children(value, pointer):
+        yield from strings(child, child_pointer)
+
+
+def is_within(pointer: str, pattern: str) -> bool:
+    have, want = steps(pointer), steps(pattern)
+    return len(have) >= len(want) and all(b in (a, "*") for a, b in zip(have, want, strict=False))
+
+
+def dotted(pointer: str) -> str:
+    """The pointer as Kubernetes names a field: spec.containers[0].image."""
+    return "".join(f"[{step}]" if step.isdecimal() else f".{step}" for step in steps(pointer)).removeprefix(".")

@@ -1,0 +1,73 @@
+"""What earlier revisions of the release hold."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from postrender.manifest.index import in_namespace
+from postrender.manifest.resource import HELM_FILENAME, Resource
+from postrender.manifest.stream import Document, Stream
+
+# Helm adds the comment, and Helm 4 drops the annotation, between our input and the stored release.
+_HEADER = re.compile(r"\s*(?:---\s*\n)?(?:# Source: .*\n)?")
+_FILENAME_LINE = re.compile(rf"\n +{re.escape(HELM_FILENAME)}: '.*'")
+_EMPTY_ANNOTATIONS = re.compile(r"\n  annotations:(?=\n ? ?\S|\n?\Z)")
+
+_Place = tuple[Document, int]
+
+
+class Revision:
+    """Parses only the documents that differ from the new stream's, and keeps few of them in memory."""
+
+    def __init__(self, stream: Stream, new: Stream, namespace: str) -> None:
+        self.stream = stream
+        self._namespace = namespace
+        by_text = {_fingerprint(document): document for document in stream.documents}
+        self._twins = {document: twin for document in new.documents if (twin := by_text.get(_fingerprint(document)))}
+        unchanged = set(self._twins.values())
+        self._changed = [document for document in stream.documents if document not in unchanged]
+        self._places: dict[str, dict[tuple[str, str], list[tuple[str, _Place]]]] = {}
+        self._open = lru_cache(maxsize=256)(Document.original)
+
+    def find(self, resource: Resource) -> Resource | None:
+        """This revision's version of the object; the object itself, if its text is the same and it has no edits."""
+        key = (resource.group, resource.chart_name)
+        candidates = self._places_of(resource.kind).get(key, [])
+        if resource.document in self._twins:
+            assert resource.document
+            if not resource.document.edited:
+                return resource
+            candidates = candidates + self._locate([self._twins[resource.document]], resource.kind).get(key, [])
+        place = in_namespace(candidates, resource.namespace, self._namespace)
+        return self._open(place[0])[place[1]] if place else None
+
+    def _places_of(self, kind: str) -> dict[tuple[str, str], list[tuple[str, _Place]]]:
+        if kind not in self._places:
+            self._places[kind] = self._locate(self._changed, kind)
+        return self._places[kind]
+
+    def _locate(self, documents: list[Document], kind: str) -> dict[tuple[str, str], list[tuple[str, _Place]]]:
+        places: dict[tuple[str, str], list[tuple[str, _Place]]] = {}
+        for document in documents:
+            for position, resource in enumerate(self._open(document) if document.may_hold((kind,)) else ()):
+                if resource.kind == kind and resource.name and not resource.hooks:
+                    key = (resource.group, resource.chart_name)
+                    places.setdefault(key, []).append((resource.namespace, (document, position)))
+        return places
+
+
+class Previous(NamedTuple):
+    deployed: Revision
+    later: list[Revision]  # those that failed since, newest first
+
+    def versions(self, resource: Resource) -> list[Resource]:
+        """What the live object may look like, the likeliest first."""
+        return [old for revision in (self.deployed, *self.later) if (old := revision.find(resource))]
+
+
+def _fingerprint(document: Document) -> int:
+    header = _HEADER.match(document.text)
+    text = document.text[header.end() if header else 0 :]
+    if HELM_FILENAME in text:
+        text = _EMPTY_ANNOTATIONS.sub("", _FILENAME_LINE.sub("", text))
+    return hash(text)

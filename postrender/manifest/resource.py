@@ -1,0 +1,117 @@
+"""One Kubernetes object, and its edits."""
+
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+import jsonpatch
+
+from postrender.errors import Error
+from postrender.manifest.pointer import Object, dotted, find, get, get_map, get_text, parent
+from postrender.manifest.scalars import decode_base64, inline
+
+if TYPE_CHECKING:
+    from postrender.manifest.stream import Document
+
+ORIGINAL_NAME = "postrender/original-name"
+HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
+# Charts often give these a namespace, which the server ignores.
+CLUSTER_SCOPED = frozenset({
+    "ClusterRole", "ClusterRoleBinding", "CSIDriver", "CustomResourceDefinition", "IngressClass", "Namespace",
+    "PersistentVolume", "PriorityClass", "RuntimeClass", "StorageClass", "VolumeAttributesClass",
+})  # fmt: skip
+
+
+class Resource:
+    __slots__ = ("data", "document")
+
+    def __init__(self, data: Object, document: "Document | None" = None) -> None:
+        self.data = data
+        self.document = document
+
+    @property
+    def kind(self) -> str:
+        return get_text(self.data, "/kind")
+
+    @property
+    def group(self) -> str:
+        return parent(get_text(self.data, "/apiVersion"))
+
+    @property
+    def name(self) -> str:
+        return get_text(self.data, "/metadata/name")
+
+    @property
+    def chart_name(self) -> str:
+        """The name before any rename, which identifies the object from one revision to the next."""
+        return str(self.annotations.get(ORIGINAL_NAME) or self.name)
+
+    @property
+    def namespace(self) -> str:
+        return "" if self.kind in CLUSTER_SCOPED else get_text(self.data, "/metadata/namespace")
+
+    @property
+    def annotations(self) -> Object:
+        return get_map(self.data, "/metadata/annotations")
+
+    @property
+    def hooks(self) -> set[str]:
+        events = str(self.annotations.get("helm.sh/hook") or "").lower().split(",")
+        return {event.strip() for event in events} - {""}
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}/{self.chart_name or get_text(self.data, '/metadata/generateName')}"
+
+    def is_core(self, kind: str) -> bool:
+        return self.kind == kind and not self.group
+
+    def is_of(self, rule: Object) -> bool:
+        """Whether the rule is about this kind. A rule with no `group` is about every group."""
+        return _fits(self.kind, rule.get("kind", "*")) and _fits(self.group, rule.get("group", "*"))
+
+    def meets(self, rule: Object) -> bool:
+        """Whether all of the rule's `when` holds, and none of its `unless`."""
+
+        def holds(pattern: str, wanted: Any) -> bool:
+            found = [value for _, value in find(self.data, pattern)]
+            return not found if wanted is None else any(_fits(value, wanted) for value in found)
+
+        when, unless = rule.get("when", {}), rule.get("unless", {})
+        return all(holds(*test) for test in when.items()) and not any(holds(*test) for test in unless.items())
+
+    def content(self) -> dict[str, bytes]:
+        """The files of a ConfigMap or Secret, as a pod gets them."""
+        encoded, plain = ("/data", "/stringData") if self.kind == "Secret" else ("/binaryData", "/data")
+        files = {key: decode_base64(_text(value)) for key, value in get_map(self.data, encoded).items()}
+        return files | {key: _text(value).encode() for key, value in get_map(self.data, plain).items()}
+
+    def apply(self, operation: Object) -> None:
+        """Applies one JSON Patch operation. Every edit comes through here."""
+        patched = jsonpatch.apply_patch(self.data, [deepcopy(operation)], in_place=True)
+        if patched is not self.data:
+            self.data.clear()
+            self.data.update(patched)
+        if self.document:
+            self.document.edited = True
+
+    def put(self, pointer: str, value: Any) -> None:
+        """Sets a field, making the mappings above it. None removes it."""
+        current = get(self.data, pointer)
+        if repr(current) == repr(value):
+            return
+        if value is None:
+            self.apply({"op": "remove", "path": pointer})
+            return
+        if get(self.data, parent(pointer)) is None:
+            self.put(parent(pointer), {})
+        if current is None and not isinstance(get(self.data, parent(pointer)), dict):
+            raise Error(f"{self.label}: {dotted(parent(pointer))} must be a mapping")
+        self.apply({"op": "add" if current is None else "replace", "path": pointer, "value": value})
+
+
+def _fits(value: Any, wanted: Any) -> bool:
+    return bool(wanted == "*" or (value in wanted if isinstance(wanted, list) else value == wanted))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else inline(value)

@@ -1,0 +1,64 @@
+"""What a scalar means to Helm, whose Go parser reads its own blend of YAML 1.1 and 1.2."""
+
+import json
+import re
+from binascii import a2b_base64
+from typing import Any
+
+WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"), False),
+    **dict.fromkeys(("", "~", "null", "Null", "NULL"), None),
+}
+NUMBER_STARTS = "+-.0123456789"
+_INTEGER = re.compile(r"[-+]?(?:(0[0-7]+)|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0|[1-9][0-9]{0,19})")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
+# Characters that JSON may leave bare, but that YAML forbids or takes for line breaks.
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029, 0xFEFF, 0xFFFE, 0xFFFF)}
+
+
+def plain(text: str) -> Any:
+    """The value of an unquoted scalar."""
+    if text in WORDS:
+        return WORDS[text]
+    if text[0] not in NUMBER_STARTS:
+        return text
+    digits = text.replace("_", "")
+    if match := _INTEGER.fullmatch(digits):
+        integer = int(digits, 8 if match[1] else 0)
+        if -(2**63) <= integer < 2**64:
+            return integer
+    if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
+        return number
+    return text
+
+
+def tagged(text: str, tag: str) -> Any:
+    if tag == "tag:yaml.org,2002:binary":
+        return decode_base64(text).decode(errors="replace")
+    return plain(text) if tag in _TYPED_TAGS else text
+
+
+def decode_base64(text: str) -> bytes:
+    try:
+        return a2b_base64(text)
+    except ValueError:  # the API server will refuse it; until then it only has to differ from other values
+        return text.encode()
+
+
+def as_key(value: Any) -> str:
+    """Helm turns YAML into JSON, so every key becomes a string: `on` becomes "true"."""
+    return f"{value:g}" if isinstance(value, float) else json.dumps(value)
+
+
+def inline(value: Any) -> str:
+    """The value on one line, meaning the same to every YAML and JSON parser."""
+    return json.dumps(value, ensure_ascii=False).translate(_ESCAPES)
+
+
+def is_safe_unquoted(text: str) -> bool:
+    return text.isascii() and text[:1].isalpha() and text not in WORDS and text.translate(_KEY_MARKS).isalnum()
+
+
+_KEY_MARKS = str.maketrans("", "", "-_./")

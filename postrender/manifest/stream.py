@@ -1,0 +1,132 @@
+"""A stream of YAML documents, parsed on demand and written back with only the edited text changed."""
+
+import json
+import re
+from collections.abc import Callable, Container, Iterator
+from typing import Any
+
+from postrender.errors import Error
+from postrender.manifest.parse import AliasBudget, YamlError, body_start, check_syntax, parse
+from postrender.manifest.resource import HELM_FILENAME, Resource
+from postrender.manifest.splice import splice
+
+# At the start of a line, `---` ends a document wherever it stands, even within a scalar.
+_SEPARATOR = re.compile(r"\n(?=---(?:[ \t\r\n]|\Z))")
+_KIND_LINE = re.compile(r"""\n(?:kind|"kind"|'kind'|<<)[ \t]*:(.*)""")
+_KIND = re.compile(r"""\s+["']?(\w+)["']?\s*""")
+
+
+class Document:
+    __slots__ = ("_checked", "_resources", "_value", "edited", "kind", "number", "stream", "text")
+
+    def __init__(self, text: str, number: int, stream: "Stream") -> None:
+        self.text, self.number, self.stream = text, number, stream
+        self.edited = self._checked = False
+        self._value: Any = None
+        self._resources: list[Resource] | None = None
+        lines = _KIND_LINE.findall("\n" + text)
+        kind = _KIND.fullmatch(lines[0]) if len(lines) == 1 else None
+        # None if only a parse can tell.
+        self.kind = kind[1] if kind and not kind[1].endswith("List") else None
+
+    def may_hold(self, kinds: Container[str]) -> bool:
+        """Answers from the text alone, so that documents which no pass needs are never built."""
+        return self.kind is None or self.edited or self.kind in kinds
+
+    @property
+    def resources(self) -> list[Resource]:
+        if self._resources is None:
+            self._value = self._load()
+            self._resources = list(self._objects(self._value))
+        return self._resources
+
+    def original(self) -> list[Resource]:
+        """The objects as the text has them, parsed afresh and not kept."""
+        return list(self._objects(self._load()))
+
+    def check(self) -> None:
+        if self._checked:
+            return
+        if self.kind:
+            self._read(check_syntax)
+        else:
+            self._load()
+
+    def render(self) -> str:
+        if not self.edited:
+            return self.text
+        start = body_start(self.text)
+        head, body = self.text[:start], self.text[start:]
+        text = splice(body, parse(body), self._value)
+        if not self._means_value(text):
+            from postrender.manifest.rewrite import rewrite  # ruamel.yaml is slow to import
+
+            text = rewrite(body, self._value)
+            if not self._means_value(text):
+                raise Error(f"{self._place(0)}: the edit cannot be written safely; this is a bug in postrender")
+        return head + text
+
+    def _means_value(self, text: str) -> bool:
+        try:
+            return json.dumps(parse(text).value, sort_keys=True) == json.dumps(self._value, sort_keys=True)
+        except YamlError:
+            return False
+
+    def _load(self) -> Any:
+        root = self._read(parse)
+        if not isinstance(root.value, dict | None):
+            raise Error(f"{self._place(root.start)}: expected a Kubernetes object, which is a mapping")
+        return root.value
+
+    def _read(self, reader: Callable[[str, AliasBudget], Any]) -> Any:
+        start = body_start(self.text)
+        try:
+            result = reader(self.text[start:], AliasBudget() if self._checked else self.stream.alias_budget)
+        except YamlError as error:
+            raise Error(f"{self._place(start + error.offset)}: {error}") from None
+        self._checked = True
+        return result
+
+    def _objects(self, value: Any) -> Iterator[Resource]:
+        if not isinstance(value, dict) or not isinstance(value.get("kind"), str):
+            return
+        if value["kind"].endswith("List") and isinstance(value.get("items"), list):
+            for item in value["items"]:
+                yield from self._objects(item)
+        else:
+            yield Resource(value, self)
+
+    def _place(self, offset: int) -> str:
+        before = sum(document.text.count("\n") for document in self.stream.documents[: self.number - 1])
+        line = before + self.text.count("\n", 0, min(offset, len(self.text.rstrip()))) + 1
+        source = re.search(rf"""(?m)(?:^# Source: |{HELM_FILENAME}: ')([^'\r\n]+)""", self.text)
+        return f"{source[1] if source else f'document {self.number}'}, line {line} of {self.stream.origin}"
+
+
+class Stream:
+    def __init__(self, text: str, origin: str = "the input") -> None:
+        self.origin = origin
+        self.alias_budget = AliasBudget()
+        starts = [0, *(separator.end() for separator in _SEPARATOR.finditer(text))]
+        spans = zip(starts, [*starts[1:], len(text)], strict=True)
+        self.documents = [Document(text[start:end], number, self) for number, (start, end) in enumerate(spans, 1)]
+
+    def select(self, kinds: Container[str]) -> list[Resource]:
+        documents = (document for document in self.documents if document.may_hold(kinds))
+        return [resource for document in documents for resource in document.resources if resource.kind in kinds]
+
+    def mentioning(self, *words: str) -> list[Resource]:
+        """The objects in which one of the words may stand."""
+        documents = (d for d in self.documents if d.edited or any(word in d.text for word in words))
+        return [resource for document in documents for resource in document.resources]
+
+    def has_objects(self) -> bool:
+        return any(document.kind or document.original() for document in self.documents)
+
+    def check(self) -> None:
+        """Finds broken YAML in the documents that no pass has read."""
+        for document in self.documents:
+            document.check()
+
+    def render(self) -> list[str]:
+        return [document.render() for document in self.documents]
