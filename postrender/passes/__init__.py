@@ -1,0 +1,1 @@
+"""Objects in, edits and findings out. Nothing here does I/O."""

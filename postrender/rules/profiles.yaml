@@ -1,0 +1,55 @@
+# Each profile is a `hostPaths` list, in the format of a config file. docs/host-paths.md gives the sources.
+containerd:
+  - {from: /var/run/dockershim.sock, to: /run/containerd/containerd.sock}
+  - {from: /run/docker/libcontainerd/docker-containerd.sock, to: /run/containerd/containerd.sock}
+cri-o:
+  - {from: /var/run/dockershim.sock, to: /var/run/crio/crio.sock}
+cri-dockerd:
+  - {from: /var/run/dockershim.sock, to: /run/cri-dockerd.sock}
+systemd:
+  - {from: /var/run, to: /run, match: prefix, alias: true}
+  - {from: /var/lock, to: /run/lock, match: prefix, alias: true}
+k3s:
+  - {from: /run/containerd, to: /run/k3s/containerd, match: prefix}
+  - {from: /run/cri-dockerd.sock, to: /run/k3s/cri-dockerd/cri-dockerd.sock}
+  - {from: /var/lib/containerd, to: /var/lib/rancher/k3s/agent/containerd, match: prefix}
+  - {from: /var/lib/rancher/k3s/agent/kubelet, to: /var/lib/kubelet, match: prefix}
+k3s-flannel:
+  - {from: /etc/cni/net.d, to: /var/lib/rancher/k3s/agent/etc/cni/net.d, match: prefix}
+  - {from: /opt/cni/bin, to: /var/lib/rancher/k3s/data/cni, match: prefix}
+  - {from: /var/lib/rancher/k3s/data/current/bin, to: /var/lib/rancher/k3s/data/cni}
+rke2:
+  - {from: /run/containerd, to: /run/k3s/containerd, match: prefix}
+  - {from: &flex /usr/libexec/kubernetes/kubelet-plugins/volume/exec, to: /var/lib/kubelet/volumeplugins, match: prefix}
+k0s:
+  - {from: /run/containerd/containerd.sock, to: /run/k0s/containerd.sock}
+  - &socket-or-state
+    from: /run/containerd
+    warning: >-
+      on this platform containerd's socket is outside its state folder, and the mount may be meant for either;
+      add a hostPaths rule
+  - {from: /run/containerd, to: /run/k0s/containerd, match: prefix}
+  - {from: /var/lib/containerd, to: /var/lib/k0s/containerd, match: prefix}
+  - {from: /var/lib/kubelet, to: /var/lib/k0s/kubelet, match: prefix}
+  - &device-plugins {from: /var/lib/kubelet/device-plugins, to: /var/lib/kubelet/device-plugins, match: prefix}
+  - {from: *flex, to: /usr/libexec/k0s/kubelet-plugins/volume/exec, match: prefix}
+microk8s:
+  - {from: /run/containerd/containerd.sock, to: /var/snap/microk8s/common/run/containerd.sock}
+  - *socket-or-state
+  - {from: /run/containerd, to: /var/snap/microk8s/common/run/containerd, match: prefix}
+  - {from: /var/lib/containerd, to: /var/snap/microk8s/common/var/lib/containerd, match: prefix}
+  - {from: /var/lib/kubelet, to: /var/snap/microk8s/common/var/lib/kubelet, match: prefix}
+  - *device-plugins
+  - {from: /opt/cni/bin, to: /var/snap/microk8s/current/opt/cni/bin, match: prefix}
+  - {from: /etc/cni/net.d, to: /var/snap/microk8s/current/args/cni-network, match: prefix}
+gke:
+  - {from: /opt/cni/bin, to: /home/kubernetes/bin, match: prefix}
+  - {from: *flex, to: /home/kubernetes/flexvolume, match: prefix}
+openshift:
+  - {from: /opt/cni/bin, to: /var/lib/cni/bin, match: prefix}
+  - {from: *flex, to: /etc/kubernetes/kubelet-plugins/volume/exec, match: prefix}
+  - from: /etc/cni/net.d
+    match: prefix
+    warning: >-
+      on OpenShift, CRI-O reads /etc/kubernetes/cni/net.d and Multus reads /etc/cni/multus/net.d;
+      add a hostPaths rule for the one you need
