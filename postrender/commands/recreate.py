@@ -23,7 +23,7 @@ from postrender.passes.fields import suspects
 from postrender.passes.immutables import Replacement
 from postrender.passes.rollback import plan_rollback
 from postrender.passes.successor import claim_templates, creatable, selector_labels, successor, takes_new_form
-from postrender.passes.verdicts import Verdict
+from postrender.passes.verdicts import LEFT_TO_HELM, Verdict
 from postrender.pipeline import Result, process
 
 
@@ -74,6 +74,8 @@ class _Session:
     def replace(self, result: Result) -> int:
         mended = [replacement.block for replacement in result.replacements]
         obstacles = [finding for finding in result.findings if finding.type == "block" and finding not in mended]
+        invalid = [finding.resource for finding in result.findings if finding.message == LEFT_TO_HELM]
+        obstacles += [Finding("block", resource, Verdict.INVALID.value) for resource in invalid]
         swaps = [self._prepare(replacement) for replacement in result.replacements]
         for replacement, swap in zip(result.replacements, swaps, strict=True):
             obstacles += [Finding("block", replacement.policy.resource, why) for why in self._obstacles(swap)]

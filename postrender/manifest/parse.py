@@ -17,6 +17,7 @@ from postrender.manifest import scalars
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 _CHARACTERS_PER_VALUE = 64
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _BOM = re.compile(r"(?:---[ \t]*\r?\n)?\ufeff")
 _ANCHOR = re.compile(r"&[\w-]+\s")
 
@@ -89,7 +90,8 @@ def _guarded(text: str, read: Callable[[], Any]) -> Any:
         mark = mark or error.problem_mark
         offset = mark.index if mark else 0
         problem = "found a tab; indent with spaces" if text[offset : offset + 1] == "\t" else str(error.problem)
-        raise YamlError(f"invalid YAML: {problem}", offset) from None
+        # Since 0.2.6 libyaml has a limit too, which its look-ahead can reach before we reach ours.
+        raise YamlError(_TOO_DEEP if "nesting depth" in problem else f"invalid YAML: {problem}", offset) from None
     except yaml.reader.ReaderError as error:
         offset = len(text.encode()[: error.position].decode(errors="ignore"))
         raise YamlError(f"invalid YAML: {error.reason}", offset) from None
@@ -183,4 +185,4 @@ _CLOSERS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 
 def _limit_depth(depth: int, offset: int) -> None:
     if depth > MAX_DEPTH:
-        raise YamlError(f"nested deeper than the limit of {MAX_DEPTH} levels", offset)
+        raise YamlError(_TOO_DEEP, offset)

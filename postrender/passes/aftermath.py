@@ -53,10 +53,10 @@ def _broken_hooks(immutables: Immutables, deployed_hooks: Stream) -> Iterator[Fi
     unseen = not hooks and not any(HELM_FILENAME in document.text for document in stream.documents)
     if unseen:
         hooks = deployed_hooks.mentioning("kind")
-    among_hooks = Index(hooks, immutables.situation.namespace)
+    among_hooks, renamed = (Index(resources, immutables.situation.namespace) for resources in (hooks, renames))
     for hook in hooks:
-        for target in dict.fromkeys(ref.target for ref in references_of(hook, config, immutables.index)):
-            if target not in renames or among_hooks.find(target.kind, target.chart_name, hook.namespace):
+        for target in dict.fromkeys(ref.target for ref in references_of(hook, config, renamed)):
+            if among_hooks.find(target.kind, target.chart_name, hook.namespace):
                 continue
             if unseen and hook.hooks - _INSTALL_ONLY:
                 problem = f"the hook {hook.label} refers to it, and Helm 3 lets no post-renderer edit hooks"
@@ -74,7 +74,7 @@ def _broken_hooks(immutables: Immutables, deployed_hooks: Stream) -> Iterator[Fi
 
 def _leftovers(immutables: Immutables, kubectl: list[str]) -> Iterator[Finding]:
     """Helm never deletes what only a failed revision holds."""
-    previous, seen = immutables.situation.previous, set()
+    previous = immutables.situation.previous
     if not previous or not previous.later:
         return
     namespace = immutables.situation.namespace

@@ -23,6 +23,8 @@ def plan_rollback(target: Stream, config: Config, options: Options, baseline: Ba
         if policy.asked == "ignore":
             continue
         outcome = assess(versions, resource, policy.rules, baseline.judge or no_server)
+        if outcome.note:
+            result.findings.append(Finding("note", resource, outcome.note))
         if outcome.changes:
             refusal = policy.refusal("recreate")
             message = f"an immutable field differs in {target.origin}" + (f", and {refusal}" if refusal else "")

@@ -20,6 +20,7 @@ class Verdict(Enum):
 
 
 Judge = Callable[[Resource, Resource], Verdict]
+LEFT_TO_HELM = f"left to Helm: {Verdict.INVALID.value}"
 _ANSWERS = (Verdict.ACCEPTED, Verdict.REFUSED, Verdict.INVALID)
 
 
@@ -32,7 +33,7 @@ class Outcome(NamedTuple):
     def note(self) -> str | None:
         if self.verdict not in _ANSWERS:
             return f"the built-in table alone judged its immutable fields: {self.verdict.value}"
-        return f"left to Helm: {self.verdict.value}" if self.verdict is Verdict.INVALID else None
+        return LEFT_TO_HELM if self.verdict is Verdict.INVALID else None
 
 
 def no_server(old: Resource, new: Resource) -> Verdict:

@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from controlplane import Release, control_plane, helm_env
+from hypothesis import HealthCheck, settings
+from support import isolated_env
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=200, derandomize=True, **_COMMON)
+settings.register_profile("fuzz", max_examples=15_000, derandomize=False, **_COMMON)
+
+
+def pytest_configure(config):
+    settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    env = isolated_env(tmp_path_factory.mktemp("home"))
+    with pytest.MonkeyPatch.context() as patch:
+        for key in [key for key in os.environ if not key.startswith("PYTEST")]:
+            patch.delenv(key)
+        for key, value in env.items():
+            patch.setenv(key, value)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture(params=[3, 4], ids=["helm3", "helm4"])
+def helm(request, tmp_path, monkeypatch):
+    """Makes `helm` this major version, and returns the number."""
+    folder, plugins = helm_env(request.param, tmp_path)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("HELM_PLUGINS", str(plugins))
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory, _own_home):
+    with control_plane(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+
+
+@pytest.fixture
+def release(cluster, helm, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    return Release(cluster, tmp_path)

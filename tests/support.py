@@ -1,0 +1,114 @@
+"""Running postrender as users do, and small objects to feed it."""
+
+import fcntl
+import json
+import os
+import struct
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = ROOT / ".tools"
+POSTRENDER = str(Path(sys.executable).with_name("postrender"))
+PREFIX = "checksum.postrender/"
+
+
+def isolated_env(home):
+    """An environment that cannot lead to the user's kubeconfig, Helm folders or state."""
+    env = {key: os.environ[key] for key in ("LANG", "LD_LIBRARY_PATH", "TMPDIR") if key in os.environ}
+    path = [Path(sys.executable).parent, TOOLS / "kubernetes/bin", TOOLS / "helm3/bin", os.environ["PATH"]]
+    return env | {"HOME": str(home), "PATH": os.pathsep.join(map(str, path)), "KUBECONFIG": f"{home}/no-kubeconfig"}
+
+
+def run(*command, stdin="", env=None, cwd=None):
+    """With no controlling terminal. Line ends pass unchanged, and an env value of None unsets."""
+    env = {key: str(value) for key, value in (os.environ | (env or {})).items() if value is not None}
+    data = stdin if isinstance(stdin, bytes) else stdin.encode()
+    words = [str(word) for word in command]
+    result = subprocess.run(
+        words, input=data, capture_output=True, env=env, cwd=cwd, timeout=240, start_new_session=True
+    )
+    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    assert "Traceback" not in result.stderr and "this is a bug" not in result.stderr, result.stderr
+    return result
+
+
+def ok(result):
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def text_of(manifests):
+    if isinstance(manifests, str | bytes):
+        return manifests
+    return yaml.dump_all(json.loads(json.dumps(manifests)), Dumper=yaml.CSafeDumper, explicit_start=True)
+
+
+def load(text):
+    return [document for document in yaml.safe_load_all(text) if document]
+
+
+def postrender(manifests, *args, previous=None, config=None, env=None):
+    """Runs the command. `previous` and `config` are written to files in the test's own folder."""
+    files = []
+    if previous is not None:
+        Path("previous.yaml").write_bytes(text_of(previous).encode())
+        files.append("--previous=previous.yaml")
+    if config is not None:
+        Path("config.yaml").write_bytes((config if isinstance(config, str) else yaml.safe_dump(config)).encode())
+        files.append("--config=config.yaml")
+    return run(POSTRENDER, *args, *files, stdin=text_of(manifests), env=env)
+
+
+def rendered(manifests, *args, **options):
+    return load(ok(postrender(manifests, *args, **options)).stdout)
+
+
+def findings(manifests, *args, **options):
+    return json.loads(postrender(manifests, "plan", "--output=json", *args, **options).stdout)["findings"]
+
+
+def checksums(workload):
+    annotations = workload["spec"]["template"].get("metadata", {}).get("annotations") or {}
+    return {key.removeprefix(PREFIX): value for key, value in annotations.items() if key.startswith(PREFIX)}
+
+
+def eventually(check, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.2)
+    return result
+
+
+def on_terminal(*command, stdin=None, typed="", env=None):
+    """Runs a command with a terminal for its output, and returns its exit code and the screen's text."""
+    screen, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
+    process = subprocess.Popen(
+        [str(word) for word in command],
+        stdin=terminal if stdin is None else subprocess.PIPE,
+        stdout=terminal,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"} | (env or {}),
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(1, termios.TIOCSCTTY, 0),
+    )
+    os.close(terminal)
+    os.write(screen, typed.encode())
+    if stdin is not None:
+        process.stdin.write(stdin.encode())
+        process.stdin.close()
+    text = b""
+    try:
+        while chunk := os.read(screen, 65536):
+            text += chunk
+    except OSError:  # how Linux says that the terminal has closed
+        pass
+    os.close(screen)
+    return process.wait(), text.decode().replace("\r\n", "\n")
