@@ -1,0 +1,25 @@
+"""Installs one set of programs from conda-forge into .tools/NAME. No conda is needed."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from rattler import Gateway, VirtualPackage, install, solve
+
+TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+PACKAGES = {
+    "helm3": ["kubernetes-helm 3.19.*"],
+    "helm4": ["kubernetes-helm 4.2.*"],
+    "kubernetes": ["kubernetes-client 1.34.*", "kubernetes-server 1.34.*", "etcd"],
+    "peers": ["kustomize", "go-yq"],
+}
+
+
+async def fetch(name: str) -> None:
+    gateway = Gateway(cache_dir=TOOLS / "cache" / "index")
+    records = await solve(["conda-forge"], PACKAGES[name], gateway=gateway, virtual_packages=VirtualPackage.detect())
+    await install(records, target_prefix=TOOLS / name, cache_dir=TOOLS / "cache" / "packages", show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(fetch(sys.argv[1]))

@@ -1,0 +1,26 @@
+#!/bin/sh
+# Helm 4 runs this on install and update. It gives the plugin a virtual environment of its own.
+set -eu
+cd "$(dirname "$0")/.."
+
+fail() {
+  echo "postrender: $1" >&2
+  echo "postrender: once that is mended, run: helm plugin update postrender" >&2
+  exit 1
+}
+
+python=${POSTRENDER_PYTHON:-python3}
+command -v "$python" >/dev/null ||
+  fail "Python 3.10 or newer is needed, and $python was not found. Install it, or set POSTRENDER_PYTHON."
+"$python" -I -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+  fail "Python 3.10 or newer is needed, and $python is $("$python" -V 2>&1). Set POSTRENDER_PYTHON to a newer one."
+
+# An update keeps a working environment, so that a failed download leaves the old version usable.
+.plugin-venv/bin/python -I -m pip --version >/dev/null 2>&1 || "$python" -I -m venv --clear .plugin-venv ||
+  fail "$python could not make a virtual environment. On Debian and Ubuntu, install python3-venv."
+# setuptools would pack whatever an earlier build left here.
+rm -rf build
+.plugin-venv/bin/python -I -m pip install --quiet --disable-pip-version-check . || fail "pip could not install it."
+rm -rf build
+
+echo "postrender: to run plan, recreate and verify by hand, link $PWD/.plugin-venv/bin/postrender into your PATH."

@@ -1,0 +1,2 @@
+tokenLifetime: 20m
+role: edit

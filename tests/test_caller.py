@@ -1,0 +1,118 @@
+"""Finding the release on Helm's command line, and the user behind Helm."""
+
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+from controlplane import write_chart
+from objects import configmap
+from support import POSTRENDER, ROOT, ok, on_terminal, run
+
+from postrender.cluster.caller import Caller, ancestors_from_proc, ancestors_from_psutil
+from postrender.errors import Error
+
+DEMO = ROOT / "testdata/demo"
+TEMPLATE = ("helm", "template", "rel", DEMO, "--post-renderer", "postrender")
+NOTICE = "becomes /etc/origin/master/htpasswd"
+
+
+@pytest.mark.parametrize(
+    ("line", "release", "namespace"),
+    [
+        ("upgrade rel chart", "rel", ""),
+        ("-n demo upgrade --install --wait rel chart --atomic", "rel", "demo"),
+        ("upgrade -in demo -fvalues.yaml --set a=b --version 1 rel repo/chart", "rel", "demo"),
+        ("upgrade --description -n --timeout 5m -n=a --namespace b -- rel chart", "rel", "b"),
+        ("upgrade --server-side false --wait=watcher --new-switch --new-flag=x rel chart", "rel", ""),
+        # helmfile
+        (
+            "--kube-context prod upgrade --install rel ./chart --create-namespace --kube-context prod --namespace demo"
+            " --values /tmp/helmfile1/values --reset-values --history-max 10",
+            "rel",
+            "demo",
+        ),
+        # helm-diff, under Helm 3, under Helm 4, and with HELM_DIFF_USE_UPGRADE_DRY_RUN
+        ("template rel chart --namespace demo --values /tmp/v --validate --is-upgrade --dry-run=client", "rel", "demo"),
+        ("template rel chart --dry-run=server --is-upgrade --api-versions a/v1 --kube-version 1.34", "rel", ""),
+        ("upgrade rel chart --namespace demo --install --dry-run=server", "rel", "demo"),
+        ("template --server-side rel chart --is-upgrade", "rel", ""),
+        ("template rel chart -n demo", None, "demo"),
+        ("template rel chart --is-upgrade=false", None, ""),
+        ("install chart --generate-name", None, ""),
+    ],
+)
+def test_the_release_is_found_on_helms_command_line(line, release, namespace):
+    caller = Caller(0, ["helm", "--post-renderer", "postrender", *shlex.split(line)])
+    assert (caller.release(), caller.namespace) == (release, namespace)
+
+
+@pytest.mark.parametrize(
+    "line", ["upgrade --new-flag value rel chart", "--new-flag value upgrade rel chart", "template chart --is-upgrade"]
+)
+def test_a_line_that_is_not_understood_is_never_guessed_at(line):
+    with pytest.raises(Error, match="--release"):
+        Caller(0, ["helm", *shlex.split(line)]).release()
+
+
+def test_every_flag_that_helm_documents_is_understood(helm):
+    for verb in ("upgrade", "template"):
+        usage = ok(run("helm", verb, "--help")).stdout.partition("\nFlags:\n")[2]
+        rows = [
+            row.strip().split("   ")[0].split() for row in usage.splitlines() if row.startswith(("  -", "      --"))
+        ]
+        assert len(rows) > 40
+        for words in rows:
+            flags = [word.rstrip(",") for word in words if word.startswith("-")]
+            value = ["true"] if len(words) > len(flags) and "[=" not in words[-1] else []
+            for flag in flags:
+                assert Caller(0, ["helm", verb, flag, *value, "rel", "chart", "--is-upgrade"]).release() == "rel", flag
+
+
+def test_psutil_finds_the_same_ancestors_as_proc():
+    assert next(ancestors_from_psutil())[0] == os.getppid()
+    if os.path.isdir("/proc/self"):
+        assert next(ancestors_from_psutil()) == next(ancestors_from_proc())
+
+
+def test_findings_reach_a_pipe_once_and_no_cluster_is_needed(helm):
+    result = ok(run(*TEMPLATE))
+    assert result.stderr.count(NOTICE) == 1
+    assert "checksum.postrender/configmap-login" in result.stdout
+
+
+def test_findings_reach_a_terminal_once(helm):
+    assert on_terminal(*TEMPLATE)[1].count(NOTICE) == 1
+
+
+@pytest.mark.parametrize(("redirect", "place"), [("2>>out", "out"), ("2>out", "state/postrender/postrender.log")])
+def test_findings_reach_a_file_or_else_the_log(helm, redirect, place):
+    ok(run("sh", "-c", f'"$@" {redirect}', "sh", *TEMPLATE))
+    assert Path(place).read_text().count(NOTICE) == 1
+
+
+def test_the_user_sees_once_why_an_argument_failed(helm):
+    result = run(*TEMPLATE, "--post-renderer-args=--profile=contained")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.count('did you mean "containerd"?') == 1
+
+
+@pytest.mark.parametrize("word", ["plan", "--version"])
+def test_only_the_filter_runs_as_the_post_renderer(helm, word):
+    assert "cannot run as Helm's post-renderer" in run(*TEMPLATE, f"--post-renderer-args={word}").stderr
+
+
+@pytest.mark.parametrize("helm", [3], indirect=True)
+def test_a_wrapper_script_may_stand_between(helm, tmp_path):
+    wrapper = tmp_path / "wrapper"
+    wrapper.write_text(f'#!/bin/sh\ncat | "{POSTRENDER}" | cat\n')
+    wrapper.chmod(0o755)
+    assert NOTICE in ok(run(*TEMPLATE[:-1], wrapper)).stderr
+
+
+def test_nothing_in_the_working_folder_shadows_a_module(helm, tmp_path):
+    (tmp_path / "postrender").mkdir()
+    for name in ("yaml.py", "postrender/__init__.py", "postrender/__main__.py"):
+        (tmp_path / name).write_text("raise SystemExit('shadowed')\n")
+    chart = write_chart(tmp_path / "chart", [configmap()])
+    assert "name: settings" in ok(run("helm", "template", chart, "--post-renderer", "postrender")).stdout

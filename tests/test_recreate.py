@@ -1,0 +1,213 @@
+"""`postrender recreate`, under both Helms, on a real API server with its controllers."""
+
+import json
+import stat
+from pathlib import Path
+
+import pytest
+from controlplane import wrap_program
+from objects import (
+    asking,
+    claim,
+    claim_template,
+    configmap,
+    container,
+    job,
+    obj,
+    pod_spec,
+    reading,
+    secret,
+    service,
+    statefulset,
+    workload,
+)
+from support import POSTRENDER, checksums, eventually, ok, on_terminal, text_of
+
+NEW_LABELS = {"app": "other", "tier": "db"}
+
+
+def uids(objects):
+    return {each["metadata"]["name"]: each["metadata"]["uid"] for each in objects}
+
+
+def owners(release, kind):
+    return {
+        owner["uid"] for each in release.get(kind) for owner in each["metadata"].get("ownerReferences", [{"uid": None}])
+    }
+
+
+def await_adoption(release, what, kind="pods"):
+    eventually(lambda: owners(release, kind) == {release.uid(what)})
+
+
+def test_a_statefulset_with_a_new_selector_keeps_its_claims_pods_image_checksum_and_secrets(release):
+    def chart(version, **fields):
+        retention = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
+        database = statefulset(
+            pod=reading(image=f"db:{version}"), updateStrategy={"type": "OnDelete"}, **retention, **fields
+        )
+        return [configmap(data={"a": version}), secret(data={"password": version}), database]
+
+    ok(release.upgrade(chart("1", replicas=2)))
+    pods, claims = uids(release.await_pods(2)), uids(release.get("pvc"))
+    before, password = release.get("statefulset/db"), release.get("secret/login")["data"]
+    new = chart("2", replicas=2, labels=NEW_LABELS)
+    assert "postrender recreate --release=rel" in release.upgrade(new).stderr
+    assert release.cluster.address["server"] in ok(release.recreate(new)).stdout
+
+    after = release.get("statefulset/db")
+    assert after["spec"]["selector"]["matchLabels"] == NEW_LABELS
+    assert after["spec"]["template"]["spec"] == before["spec"]["template"]["spec"]
+    assert checksums(after) == checksums(before) != {}
+    assert release.get("secret/login")["data"] == password
+    await_adoption(release, "statefulset/db")
+    await_adoption(release, "statefulset/db", "controllerrevisions")
+    assert uids(release.get("pods")) == pods
+
+    ok(release.upgrade(new))
+    assert release.get("statefulset/db")["spec"]["template"]["spec"]["containers"][0]["image"] == "db:2"
+    assert uids(each for each in release.get("pvc") if "deletionTimestamp" not in each["metadata"]) == claims
+    assert "Nothing to recreate" in ok(release.recreate(new)).stdout
+
+
+def test_a_deployment_never_drops_to_zero_ready_pods_and_keeps_its_live_replica_count(release):
+    ok(release.upgrade([workload()]))
+    ok(release.kubectl("scale", "deployment/web", "--replicas=3"))
+    old_pods = uids(release.await_pods(3))
+    new = [workload(labels=NEW_LABELS, annotations=asking("recreate"))]
+    ok(release.recreate(new))
+    await_adoption(release, "deployment/web", "replicasets")
+    ok(release.upgrade(new))
+    assert uids(release.ready_pods()) == old_pods
+
+    def rolled():
+        release.start_pods()
+        ready = release.ready_pods()
+        assert ready
+        return len(ready) == 3 and all(pod["metadata"]["labels"]["app"] == "other" for pod in ready)
+
+    eventually(rolled)
+    assert release.get("deployment/web")["spec"]["replicas"] == 3
+
+
+def test_a_secret_gains_only_the_keys_that_its_new_type_requires(release):
+    ok(release.upgrade([secret(data={"tls.key": "old"})]))
+    release.patch("secret/login", {"stringData": {"filled": "by a controller"}})
+    before = release.get("secret/login")["data"]
+    new = [secret(data={"tls.key": "new", "tls.crt": "crt", "extra": "x"}, type="kubernetes.io/tls")]
+    ok(release.recreate(new))
+    assert release.get("secret/login")["data"] == before | {"tls.crt": "Y3J0"}
+    (saved,) = Path("state").rglob("*.json")
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    assert json.loads(saved.read_text())["data"] == before
+    ok(release.upgrade(new))
+    assert release.get("secret/login")["data"] == before | {"tls.key": "bmV3", "tls.crt": "Y3J0", "extra": "eA=="}
+
+
+def test_a_job_takes_its_new_form_whole(release):
+    ok(release.upgrade([job()]))
+    new = [job(pod=pod_spec(container(image="app:2")), annotations=asking("recreate"))]
+    ok(release.recreate(new))
+    ok(release.upgrade(new))
+    assert release.get("job/migrate")["spec"]["template"]["spec"]["containers"][0]["image"] == "app:2"
+
+
+@pytest.mark.parametrize("step", ["delete", "label", "apply"])
+def test_a_run_that_is_killed_finishes_when_run_again(release, tmp_path, step):
+    ok(release.upgrade([statefulset(updateStrategy={"type": "OnDelete"})]))
+    pods = uids(release.await_pods(1))
+    new = [statefulset(labels=NEW_LABELS, updateStrategy={"type": "OnDelete"})]
+    killer = wrap_program(tmp_path, "kubectl", f'[ "$2" = {step} ] && kill -9 $PPID && exit')
+    assert release.recreate(new, env={"PATH": killer}).returncode == -9
+    assert release.names("statefulsets") == (["db"] if step == "delete" else [])
+    ok(release.recreate(new))
+    assert release.get("statefulset/db")["spec"]["selector"]["matchLabels"] == NEW_LABELS
+    await_adoption(release, "statefulset/db")
+    assert uids(release.get("pods")) == pods
+    assert not list(Path("state").rglob("*.journal"))
+    ok(release.upgrade(new))
+
+
+def deny_new_labels(release, even_dry_runs):
+    rules = [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["statefulsets"]}]
+    expression = (
+        f"!('tier' in object.spec.selector.matchLabels) || (request.dryRun && {str(not even_dry_runs).lower()})"
+    )
+    scope = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": release.namespace}}}
+    policy = {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression}]}
+    binding = {"policyName": release.namespace, "validationActions": ["Deny"], "matchResources": scope}
+    version = "admissionregistration.k8s.io/v1"
+    release.cluster.apply(
+        obj(version, "ValidatingAdmissionPolicy", release.namespace, spec=policy),
+        obj(version, "ValidatingAdmissionPolicyBinding", release.namespace, spec=binding),
+    )
+    probe = text_of([statefulset(labels=NEW_LABELS)])
+    eventually(lambda: "denied" in release.kubectl("create", "-f", "-", stdin=probe).stderr)
+
+
+def test_when_the_create_is_refused_the_old_object_is_back(release):
+    ok(release.upgrade([statefulset()]))
+    (pod,), before = release.await_pods(1), release.get("statefulset/db")
+    deny_new_labels(release, even_dry_runs=False)
+    result = release.recreate([statefulset(labels=NEW_LABELS)])
+    assert result.returncode == 2
+    assert "refused (an admission policy denied it), so the old one is back" in result.stderr
+    assert release.get("statefulset/db")["spec"] == before["spec"]
+    await_adoption(release, "statefulset/db")
+    (kept,) = release.get("pods")
+    assert (kept["metadata"]["uid"], kept["metadata"]["labels"]) == (pod["metadata"]["uid"], pod["metadata"]["labels"])
+    ok(release.upgrade([statefulset(replicas=2)]))
+
+
+def test_what_the_server_would_not_create_is_not_deleted(release):
+    ok(release.upgrade([statefulset()]))
+    uid = release.uid("statefulset/db")
+    deny_new_labels(release, even_dry_runs=True)
+    assert "invalid in itself" in release.recreate([statefulset(labels=NEW_LABELS)]).stderr
+    assert release.uid("statefulset/db") == uid
+
+
+@pytest.mark.parametrize(
+    ("new", "why"),
+    [
+        ([statefulset([claim_template("renamed")]), claim()], "its claims would be left behind"),
+        ([statefulset(serviceName="other"), claim(accessModes=["ReadWriteMany"])], "never recreated"),
+    ],
+)
+def test_nothing_is_touched_if_anything_stands_in_the_way(release, new, why):
+    ok(release.upgrade([service(), statefulset(), claim()]))
+    before = uids(release.get("services,statefulsets"))
+    result = release.recreate([service(clusterIP="None"), *new])
+    assert result.returncode == 1
+    assert why in result.stderr
+    assert uids(release.get("services,statefulsets")) == before
+
+
+def test_it_asks_first_and_with_no_terminal_changes_nothing(release):
+    ok(release.upgrade([service()]))
+    uid, new = release.uid("service/web"), [service(clusterIP="None")]
+    result = release.postrender("recreate", new)
+    assert result.returncode == 2
+    assert "pass --yes" in result.stderr
+    command = (POSTRENDER, "recreate", "--release=rel", "-n", release.namespace)
+    assert on_terminal(*command, stdin=text_of(new), typed="\n")[0] == 1
+    assert release.uid("service/web") == uid
+    assert on_terminal(*command, stdin=text_of(new), typed="y\n")[0] == 0
+    assert release.get("service/web")["spec"]["clusterIP"] == "None"
+
+
+def test_a_rollback_across_a_recreate_goes_through_after_recreate_with_its_revision(release):
+    ok(release.upgrade([statefulset(), workload()]))
+    both = asking("recreate")
+    new = [statefulset([claim_template(size="2Gi")]), workload(labels=NEW_LABELS, annotations=both)]
+    assert "existing claims keep their size" in ok(release.recreate(new)).stdout
+    ok(release.upgrade(new))
+    assert release.helm("rollback", "rel", 1).returncode
+    ok(release.recreate("", "--revision=1"))
+    ok(release.helm("rollback", "rel", 1))
+    assert release.get("deployment/web")["spec"]["selector"]["matchLabels"] == {"app": "web"}
+    assert "no revision 99" in release.recreate("", "--revision=99").stderr
+
+
+def test_a_release_that_is_not_there_is_an_error(release):
+    assert f"release rel in namespace {release.namespace} is not found" in release.recreate([service()]).stderr
