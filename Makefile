@@ -46,6 +46,7 @@ fuzz: $(BIN)/ready
 $(BIN)/ready: pyproject.toml
 	$(PYTHON) -m venv .tools/venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q postrender
 	@touch $@
 
 # So that the tests of installation need no network.

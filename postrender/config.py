@@ -2,10 +2,10 @@
 
 import os
 from functools import cache, cached_property
-from typing import Any
 
 from postrender.errors import Error, unknown
 from postrender.files import read_text
+from postrender.hints import Any
 from postrender.manifest.parse import parse
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import Resource

@@ -1,40 +1,39 @@
 """split → patches → host paths → checksums → immutables. Splicing and its check follow in `Stream.render`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
 
 from postrender.config import Config
 from postrender.findings import Finding
+from postrender.hints import TYPE_CHECKING
 from postrender.manifest.stream import Stream
 from postrender.options import Options
 from postrender.passes.checksums import add_checksums
-from postrender.passes.hostpaths import rewrite_host_paths
+from postrender.passes.moves import Moves
 
 if TYPE_CHECKING:
     from postrender.passes.immutables import Replacement
     from postrender.passes.verdicts import Judge
 
-NO_RECREATE_COMMAND = "helm template RELEASE CHART | postrender recreate --release=RELEASE"
 
-
-class Baseline(NamedTuple):
+class Baseline:
     """What the input is compared with."""
 
-    namespace: str
-    name: str | None = None  # None if there is nothing
-    deployed: Stream | None = None
-    later: tuple[Stream, ...] = ()  # revisions that failed since, newest first
-    hooks: Stream | None = None
-    judge: "Judge | None" = None
-    kubectl: tuple[str, ...] = ("kubectl",)
-    recreate_command: str = NO_RECREATE_COMMAND
+    def __init__(self, namespace: str, name: str | None = None, deployed: Stream | None = None) -> None:
+        self.namespace = namespace
+        self.name = name  # or, with nothing deployed, why not
+        self.deployed = deployed
+        # Only a release in a cluster has these.
+        self.later: list[Stream] = []  # the revisions that failed since, newest first
+        self.hooks: Stream | None = None
+        self.judge: Judge | None = None
+        self.kubectl = ["kubectl"]
+        self.recreate_command = "helm template RELEASE CHART | postrender recreate --release=RELEASE"
 
 
-class Result(NamedTuple):
-    stream: Stream
-    baseline: Baseline
-    findings: list[Finding]
-    replacements: "list[Replacement]"
+class Result:
+    def __init__(self, stream: Stream, baseline: Baseline, findings: list[Finding]) -> None:
+        self.stream, self.baseline, self.findings = stream, baseline, findings
+        self.replacements: list[Replacement] = []
 
     @property
     def blocked(self) -> bool:
@@ -44,7 +43,8 @@ class Result(NamedTuple):
 def process(stream: Stream, config: Config, options: Options, await_baseline: Callable[[], Baseline]) -> Result:
     """Passes that a run does not need are never imported."""
     # Helm is reading the release meanwhile, so all the parsing that is sure to be needed comes first.
-    stream.select({"ConfigMap", "Secret", *(rule["kind"] for rule in config.workloads)})
+    kinds = {"ConfigMap", "Secret", "PersistentVolume", *(rule["kind"] for rule in config.workloads)}
+    stream.select(kinds)
     stream.check()
     baseline = await_baseline()
     findings: list[Finding] = []
@@ -52,24 +52,29 @@ def process(stream: Stream, config: Config, options: Options, await_baseline: Ca
         from postrender.passes.patches import apply_patches
 
         findings += apply_patches(stream, patches, baseline.namespace)
-    if "hostpaths" not in options.all("--skip"):
-        findings += rewrite_host_paths(stream, config, baseline.namespace)
+    moves = Moves(config)
+    names_paths = any(d.may_hold(kinds) and d.may_mention(["hostPath", *moves.words]) for d in stream.documents)
+    if names_paths and "hostpaths" not in options.all("--skip"):
+        from postrender.passes.hostpaths import rewrite_host_paths
+
+        findings += rewrite_host_paths(stream, config, moves, baseline.namespace)
     if "checksums" not in options.all("--skip"):
         findings += add_checksums(stream, config, baseline.namespace, options.hmac_key)
+    result = Result(stream, baseline, findings)
     asks = options.has("--always-rename") or options.strategies or config.own("immutable") or patches
     if baseline.deployed or asks or any("/on-immutable-change" in document.text for document in stream.documents):
-        return _compare(Result(stream, baseline, findings, []), config, options)
-    return Result(stream, baseline, findings, [])
+        _compare(result, config, options)
+    return result
 
 
-def _compare(result: Result, config: Config, options: Options) -> Result:
+def _compare(result: Result, config: Config, options: Options) -> None:
     from postrender.manifest.previous import Previous, Revision
     from postrender.passes.aftermath import review
     from postrender.passes.immutables import Immutables, Situation
     from postrender.passes.rollouts import explain_rollouts
     from postrender.passes.verdicts import no_server
 
-    stream, baseline, findings, _ = result
+    stream, baseline = result.stream, result.baseline
     previous = None
     if baseline.deployed:
         deployed, *later = (Revision(old, stream, baseline.namespace) for old in (baseline.deployed, *baseline.later))
@@ -87,6 +92,6 @@ def _compare(result: Result, config: Config, options: Options) -> Result:
     )
     immutables = Immutables(situation)
     if previous:
-        findings = explain_rollouts(stream, config, previous.deployed, baseline.namespace, findings)
-    findings += immutables.findings + review(immutables, baseline.hooks or Stream(""), list(baseline.kubectl))
-    return Result(stream, baseline, findings, immutables.replacements)
+        result.findings = explain_rollouts(stream, config, previous.deployed, baseline.namespace, result.findings)
+    result.findings += immutables.findings + review(immutables, baseline.hooks or Stream(""), baseline.kubectl)
+    result.replacements = immutables.replacements

@@ -64,16 +64,12 @@ class Release:
         render = connection.suggestion("helm", "template", self.name, "CHART", "--is-upgrade", "--dry-run=server")
         options = connection.options.words(*_PASSED_ON)
         recreate = connection.suggestion("postrender", "recreate", f"--release={self.name}", *options)
-        return Baseline(
-            namespace=connection.namespace,
-            name=f"{name} of release {self.where}",
-            deployed=deployed.manifest if deployed else Stream(""),
-            later=tuple(stored.manifest for stored in later),
-            hooks=self.latest.hooks,
-            judge=DryRun(connection).judge,
-            kubectl=tuple(connection.kubectl_words()),
-            recreate_command=f"{render} | {recreate}  # with your chart and values; or: make recreate",
-        )
+        manifest = deployed.manifest if deployed else Stream("")
+        baseline = Baseline(connection.namespace, f"{name} of release {self.where}", manifest)
+        baseline.later, baseline.hooks = [stored.manifest for stored in later], self.latest.hooks
+        baseline.judge, baseline.kubectl = DryRun(connection).judge, connection.kubectl_words()
+        baseline.recreate_command = f"{render} | {recreate}  # with your chart and values; or: make recreate"
+        return baseline
 
     def _history(self) -> tuple[Stored | None, list[Stored]]:
         reply = self.connection.helm("history", "--output=json", "--", self.name).reply()

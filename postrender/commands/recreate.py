@@ -80,7 +80,7 @@ class _Session:
         for replacement, swap in zip(result.replacements, swaps, strict=True):
             obstacles += [Finding("block", replacement.policy.resource, why) for why in self._obstacles(swap)]
         if obstacles:
-            tell(notices(result._replace(findings=obstacles), quiet=True))
+            tell(notices(Result(result.stream, result.baseline, obstacles), quiet=True))
             return 1
         if not swaps:
             self._say(f"Nothing to recreate in {self.where}.")

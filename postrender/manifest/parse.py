@@ -5,19 +5,21 @@ and forgets where aliases stood.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from sys import intern
-from typing import Any
 
 import yaml
 from yaml._yaml import CParser
 
+from postrender.hints import Any
 from postrender.manifest import scalars
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 _CHARACTERS_PER_VALUE = 64
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+_SCALAR: type = yaml.ScalarEvent
+_CLOSERS = (yaml.MappingEndEvent, yaml.SequenceEndEvent, yaml.DocumentEndEvent)
 _BOM = re.compile(r"(?:---[ \t]*\r?\n)?\ufeff")
 _ANCHOR = re.compile(r"&[\w-]+\s")
 
@@ -45,7 +47,7 @@ class Node:
 
     __slots__ = ("children", "end", "start", "style", "value")
 
-    def __init__(self, value: Any, start: int, end: int, style: str, children: "tuple[Node, ...]" = ()) -> None:
+    def __init__(self, value: Any, start: int, end: int, style: str, children: "Sequence[Node]" = ()) -> None:
         self.value, self.start, self.end, self.style, self.children = value, start, end, style, children
 
     def entries(self) -> "list[tuple[Node, Node]]":
@@ -100,53 +102,64 @@ def _guarded(text: str, read: Callable[[], Any]) -> Any:
 class _Builder:
     def __init__(self, text: str, budget: AliasBudget) -> None:
         self.text = text
-        self.next_event: Callable[[], Any] = CParser(text).get_event
+        self.events: Iterator[Any] = iter(CParser(text).get_event, None)
+        self.closed_at = 0
         self.budget = budget
         self.anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
-        self.next_event()
-        if type(self.next_event()) in _STREAM_END:
+        next(self.events)  # the stream's start
+        if type(next(self.events)) is yaml.StreamEndEvent:
             return Node(None, 0, 0, "")
-        root = self.node(self.next_event(), 1)
-        self.next_event()
-        event = self.next_event()
-        if type(event) not in _STREAM_END:
-            raise YamlError("found a second document where one was expected", event.start_mark.index)
+        (root,) = self.nodes(1)
+        for event in self.events:
+            if type(event) is yaml.DocumentStartEvent:
+                raise YamlError("found a second document where one was expected", self.closed_at)
         return root
 
-    def node(self, event: Any, depth: int) -> Node:
-        start, end = event.start_mark.index, event.end_mark.index
-        kind = type(event)
-        if kind is yaml.ScalarEvent:
-            style, value = event.style, event.value
-            if event.tag:
-                value = scalars.tagged(value, event.tag)
-            elif not style:
-                value = scalars.plain(value)
-            if style in ("|", ">") and self.text[end - 1] == "\n":  # no other node holds its own line break
-                end -= 2 if self.text[end - 2] == "\r" else 1
-            node = Node(value, start, end, style)
-        elif kind is yaml.AliasEvent:
-            if (target := self.anchors.get(event.anchor)) is None:
-                raise YamlError("invalid YAML: found an alias with no anchor before it", start)
-            return Node(self.expand(target.value, depth, start), start, end, "alias", (target,))
-        else:
-            node = self.collection(event, depth)
-        if event.anchor:
-            self.anchors[event.anchor] = node
-        return node
+    def nodes(self, depth: int) -> list[Node]:
+        """Those up to the end of the enclosing collection or document. Most of a run's time is spent here."""
+        nodes: list[Node] = []
+        for event in self.events:
+            kind = type(event)
+            if kind is _SCALAR:
+                style, value, end = event.style, event.value, event.end_mark.index
+                if event.tag:
+                    value = scalars.tagged(value, event.tag)
+                elif not style:
+                    if value in scalars.WORDS or value[0] in scalars.NUMBER_STARTS:
+                        value = scalars.plain(value)
+                elif style in "|>" and self.text[end - 1] == "\n":  # no other node holds its own line break
+                    end -= 2 if self.text[end - 2] == "\r" else 1
+                node = Node(value, event.start_mark.index, end, style)
+            elif kind in _CLOSERS:
+                self.closed_at = event.end_mark.index
+                break
+            elif kind is yaml.AliasEvent:
+                nodes.append(self.alias(event, depth))
+                continue
+            else:
+                node = self.collection(event, depth)
+            if event.anchor:
+                self.anchors[event.anchor] = node
+            nodes.append(node)
+        return nodes
 
     def collection(self, opening: Any, depth: int) -> Node:
         start = opening.start_mark.index
-        _limit_depth(depth, start)
-        children = []
-        while type(event := self.next_event()) not in _CLOSERS:
-            children.append(self.node(event, depth + 1))
-        value = self.mapping(children) if type(event) is yaml.MappingEndEvent else [c.value for c in children]
+        if depth > MAX_DEPTH:
+            raise YamlError(_TOO_DEEP, start)
+        children = self.nodes(depth + 1)
+        value = self.mapping(children) if type(opening) is yaml.MappingStartEvent else [c.value for c in children]
         if opening.flow_style:
-            return Node(value, start, event.end_mark.index, "flow", tuple(children))
-        return Node(value, start, children[-1].end, "block", tuple(children))
+            return Node(value, start, self.closed_at, "flow", children)
+        return Node(value, start, children[-1].end, "block", children)
+
+    def alias(self, event: Any, depth: int) -> Node:
+        start = event.start_mark.index
+        if (target := self.anchors.get(event.anchor)) is None:
+            raise YamlError("invalid YAML: found an alias with no anchor before it", start)
+        return Node(self.expand(target.value, depth, start), start, event.end_mark.index, "alias", [target])
 
     def mapping(self, children: list[Node]) -> dict[str, Any]:
         """As in Helm, the last duplicate key wins, and a merge overrides the keys that stand before it."""
@@ -173,16 +186,8 @@ class _Builder:
             raise YamlError(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", offset)
         if not isinstance(value, dict | list):
             return value
-        _limit_depth(depth, offset)
+        if depth > MAX_DEPTH:
+            raise YamlError(_TOO_DEEP, offset)
         if isinstance(value, list):
             return [self.expand(item, depth + 1, offset) for item in value]
         return {key: self.expand(item, depth + 1, offset) for key, item in value.items()}
-
-
-_STREAM_END = (yaml.StreamEndEvent,)
-_CLOSERS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
-
-
-def _limit_depth(depth: int, offset: int) -> None:
-    if depth > MAX_DEPTH:
-        raise YamlError(_TOO_DEEP, offset)

@@ -1,8 +1,8 @@
 """Pod templates, and the config that they read."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
+from postrender.hints import Any
 from postrender.manifest.pointer import Object, find, get, get_map, get_text
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
@@ -18,23 +18,20 @@ _IN_VARIABLE = (("/valueFrom/configMapKeyRef", "ConfigMap"), ("/valueFrom/secret
 _IN_ENV_FROM = (("/envFrom/*/configMapRef", "ConfigMap"), ("/envFrom/*/secretRef", "Secret"))
 
 
-class Read(NamedTuple):
-    kind: str
-    name: str
-    keys: frozenset[str] | None  # None is every key
-    volume: str | None = None
-    variable: str | None = None
+class Read:
+    def __init__(
+        self, kind: str, name: str, keys: frozenset[str] | None, volume: str | None = None, variable: str | None = None
+    ) -> None:
+        self.kind, self.name, self.volume, self.variable = kind, name, volume, variable
+        self.keys = keys  # None is every key
 
 
-class Pod(NamedTuple):
+class Pod:
     """The pod template of `resource`, found by `rule`, an entry of the `workloads` table."""
 
-    resource: Resource
-    rule: Object
-
-    @property
-    def pointer(self) -> str:
-        return str(self.rule["podTemplate"])
+    def __init__(self, resource: Resource, rule: Object) -> None:
+        self.resource, self.rule = resource, rule
+        self.pointer: str = rule["podTemplate"]
 
     @property
     def template(self) -> Object:
@@ -63,7 +60,7 @@ class Pod(NamedTuple):
 
 def env_reads(container: Object) -> Iterator[Read]:
     for _, variable in find(container, "/env/*"):
-        for pointer, kind in _IN_VARIABLE:
+        for pointer, kind in _IN_VARIABLE if isinstance(variable, dict) and "valueFrom" in variable else ():
             if source := get(variable, pointer):
                 keys = frozenset({get_text(source, "/key")})
                 yield Read(kind, get_text(source, "/name"), keys, variable=get_text(variable, "/name"))

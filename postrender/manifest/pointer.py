@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+
+from postrender.hints import Any
 
 Object = dict[str, Any]
 
@@ -38,23 +39,28 @@ def get_map(value: Any, pointer: str) -> Object:
 
 def get_text(value: Any, pointer: str) -> str:
     found = get(value, pointer)
+    if isinstance(found, str):
+        return found
     return "" if found is None or isinstance(found, dict | list) else str(found)
 
 
 def children(value: Any, pointer: str = "") -> list[tuple[str, Any]]:
-    entries = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    return [(join(pointer, step), child) for step, child in entries]
+    if isinstance(value, list):
+        return [(f"{pointer}/{index}", child) for index, child in enumerate(value)]
+    return [(join(pointer, key), child) for key, child in value.items()] if isinstance(value, dict) else []
 
 
-def find(value: Any, pattern: str, base: str = "") -> Iterator[tuple[str, Any]]:
+def find(value: Any, pattern: str, base: str = "") -> list[tuple[str, Any]]:
     """Each pointer that fits the pattern, with its value unless that is null. A `*` step is any key or index."""
     head, star, rest = pattern.partition("/*")
     found = get(value, head)
-    if star:
-        for pointer, child in children(found, base + head):
-            yield from find(child, rest, pointer)
-    elif found is not None:
-        yield base + head, found
+    if found is None:
+        return []
+    if not star:
+        return [(base + head, found)]
+    if not rest:
+        return [entry for entry in children(found, base + head) if entry[1] is not None]
+    return [entry for pointer, child in children(found, base + head) for entry in find(child, rest, pointer)]
 
 
 def strings(value: Any, pointer: str = "") -> Iterator[tuple[str, str]]:

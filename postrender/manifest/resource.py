@@ -1,11 +1,11 @@
 """One Kubernetes object, and its edits."""
 
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
 
 import jsonpatch
 
 from postrender.errors import Error
+from postrender.hints import TYPE_CHECKING, Any
 from postrender.manifest.pointer import Object, dotted, find, get, get_map, get_text, parent
 from postrender.manifest.scalars import decode_base64, inline
 

@@ -3,7 +3,8 @@
 import json
 import re
 from binascii import a2b_base64
-from typing import Any
+
+from postrender.hints import Any
 
 WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"), True),

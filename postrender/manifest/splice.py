@@ -1,7 +1,6 @@
 """Changes a document's text to mean a new value, touching only the text of what differs."""
 
-from typing import Any
-
+from postrender.hints import Any
 from postrender.manifest.parse import Node
 from postrender.manifest.scalars import inline, is_safe_unquoted
 
@@ -10,7 +9,7 @@ def splice(text: str, root: Node, value: Any) -> str:
     """The caller must check the result: some rare layouts, such as `? key`, come out wrong."""
     splicer = _Splicer(text)
     splicer.update(root, value, None, in_flow=False)
-    if "*" in text:
+    if "&" in text and "*" in text:
         splicer.spell_out_stale_aliases(root)
     pieces, done = [], 0
     for start, end, replacement in sorted(splicer.edits, key=lambda edit: edit[:2]):
@@ -38,7 +37,7 @@ def _has_children(value: Any) -> bool:
 
 
 def _same(old: Any, new: Any) -> bool:
-    return bool(old == new) and repr(old) == repr(new)  # to Python, 1 == 1.0 == True
+    return bool(old == new) and (type(old) is str or repr(old) == repr(new))  # to Python, 1 == 1.0 == True
 
 
 class _Splicer:

@@ -1,28 +1,31 @@
 """A stream of YAML documents, parsed on demand and written back with only the edited text changed."""
 
 import json
+import marshal
 import re
-from collections.abc import Callable, Container, Iterator
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from postrender.errors import Error
-from postrender.manifest.parse import AliasBudget, YamlError, body_start, check_syntax, parse
+from postrender.hints import Any
+from postrender.manifest.parse import AliasBudget, Node, YamlError, body_start, check_syntax, parse
 from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.splice import splice
 
 # At the start of a line, `---` ends a document wherever it stands, even within a scalar.
-_SEPARATOR = re.compile(r"\n(?=---(?:[ \t\r\n]|\Z))")
+_SEPARATOR = re.compile(r"\n---(?![^ \t\r\n])")
 _KIND_LINE = re.compile(r"""\n(?:kind|"kind"|'kind'|<<)[ \t]*:(.*)""")
 _KIND = re.compile(r"""\s+["']?(\w+)["']?\s*""")
+_LARGE_CRD = 100_000
 
 
 class Document:
-    __slots__ = ("_checked", "_resources", "_value", "edited", "kind", "number", "stream", "text")
+    __slots__ = ("_checked", "_resources", "_root", "_value", "edited", "kind", "number", "stream", "text")
 
     def __init__(self, text: str, number: int, stream: "Stream") -> None:
         self.text, self.number, self.stream = text, number, stream
         self.edited = self._checked = False
         self._value: Any = None
+        self._root: Node | None = None
         self._resources: list[Resource] | None = None
         lines = _KIND_LINE.findall("\n" + text)
         kind = _KIND.fullmatch(lines[0]) if len(lines) == 1 else None
@@ -33,19 +36,28 @@ class Document:
         """Answers from the text alone, so that documents which no pass needs are never built."""
         return self.kind is None or self.edited or self.kind in kinds
 
+    def may_mention(self, words: Iterable[str]) -> bool:
+        return self.edited or any(word in self.text for word in words)
+
     @property
     def resources(self) -> list[Resource]:
         if self._resources is None:
-            self._value = self._load()
+            root = self._load()
+            self._value = root.value
+            self.stream.room_for_positions -= len(self.text)
+            if self.stream.room_for_positions > 0:
+                # The splicer needs the old values too. Of the ways to copy them, this is by far the fastest.
+                self._root, self._value = root, marshal.loads(marshal.dumps(root.value))
             self._resources = list(self._objects(self._value))
         return self._resources
 
     def original(self) -> list[Resource]:
         """The objects as the text has them, parsed afresh and not kept."""
-        return list(self._objects(self._load()))
+        return list(self._objects(self._load().value))
 
     def check(self) -> None:
-        if self._checked:
+        # Large CRDs are most of a large stream, and checking them would add a quarter to its time.
+        if self._checked or (self.kind == "CustomResourceDefinition" and len(self.text) > _LARGE_CRD):
             return
         if self.kind:
             self._read(check_syntax)
@@ -57,7 +69,7 @@ class Document:
             return self.text
         start = body_start(self.text)
         head, body = self.text[:start], self.text[start:]
-        text = splice(body, parse(body), self._value)
+        text = splice(body, self._root or parse(body), self._value)
         if not self._means_value(text):
             from postrender.manifest.rewrite import rewrite  # ruamel.yaml is slow to import
 
@@ -72,11 +84,11 @@ class Document:
         except YamlError:
             return False
 
-    def _load(self) -> Any:
-        root = self._read(parse)
+    def _load(self) -> Node:
+        root: Node = self._read(parse)
         if not isinstance(root.value, dict | None):
             raise Error(f"{self._place(root.start)}: expected a Kubernetes object, which is a mapping")
-        return root.value
+        return root
 
     def _read(self, reader: Callable[[str, AliasBudget], Any]) -> Any:
         start = body_start(self.text)
@@ -107,7 +119,9 @@ class Stream:
     def __init__(self, text: str, origin: str = "the input") -> None:
         self.origin = origin
         self.alias_budget = AliasBudget()
-        starts = [0, *(separator.end() for separator in _SEPARATOR.finditer(text))]
+        # Keeping a document's positions saves a parse when it is edited, but takes many times its size.
+        self.room_for_positions = 500_000
+        starts = [0, *(separator.start() + 1 for separator in _SEPARATOR.finditer(text))]
         spans = zip(starts, [*starts[1:], len(text)], strict=True)
         self.documents = [Document(text[start:end], number, self) for number, (start, end) in enumerate(spans, 1)]
 
@@ -117,7 +131,7 @@ class Stream:
 
     def mentioning(self, *words: str) -> list[Resource]:
         """The objects in which one of the words may stand."""
-        documents = (d for d in self.documents if d.edited or any(word in d.text for word in words))
+        documents = (document for document in self.documents if document.may_mention(words))
         return [resource for document in documents for resource in document.resources]
 
     def has_objects(self) -> bool:

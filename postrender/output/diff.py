@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from difflib import unified_diff
 
+from postrender.findings import HIDDEN
 from postrender.manifest.pointer import get_map
-from postrender.manifest.redact import HIDDEN, Redactor
 from postrender.manifest.resource import Resource
 from postrender.manifest.splice import block_lines
+from postrender.passes.redact import Redactor
 from postrender.pipeline import Result
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -1,9 +1,9 @@
 """Findings as the filter's notices and as JSON, and what `plan` shares with them."""
 
 import json
-from typing import Any
 
-from postrender.findings import TYPES, Finding, ShownChange
+from postrender.findings import HIDDEN, TYPES, Finding, ShownChange
+from postrender.hints import Any
 from postrender.manifest.resource import Resource
 from postrender.pipeline import Result
 
@@ -18,10 +18,10 @@ def by_object(findings: list[Finding]) -> dict[Resource | None, list[Finding]]:
         document = finding.resource and finding.resource.document
         return document.number if document else float("inf"), TYPES.index(finding.type)
 
+    distinct = {(finding.resource, finding.type, finding.message): finding for finding in findings}
     groups: dict[Resource | None, list[Finding]] = {}
-    for finding in sorted(findings, key=place):
-        if finding not in (group := groups.setdefault(finding.resource, [])):
-            group.append(finding)
+    for finding in sorted(distinct.values(), key=place):
+        groups.setdefault(finding.resource, []).append(finding)
     return groups
 
 
@@ -33,7 +33,7 @@ def totals(findings: list[Finding]) -> dict[str, int]:
 
 
 def change_lines(changes: tuple[ShownChange, ...]) -> list[str]:
-    lines = [f"{change.field}: {_brief(change.old)} -> {_brief(change.new)}" for change in changes[:_MAX_CHANGES]]
+    lines = [f"{field}: {_brief(old)} -> {_brief(new)}" for field, old, new in changes[:_MAX_CHANGES]]
     return lines + [f"and {len(changes) - _MAX_CHANGES} more"] * (len(changes) > _MAX_CHANGES)
 
 
@@ -81,7 +81,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "object": identity,
         "message": finding.message,
         "source": finding.source,
-        "changes": [change._asdict() for change in finding.changes],
+        "changes": [{"field": field, "old": old, "new": new} for field, old, new in finding.changes],
         "ways": list(finding.ways),
     }
 
@@ -91,5 +91,5 @@ def _is_charts_doing(finding: Finding) -> bool:
 
 
 def _brief(value: Any) -> str:
-    text = "(unset)" if value is None else value if value == "(hidden)" else json.dumps(value, ensure_ascii=False)
+    text = "(unset)" if value is None else value if value == HIDDEN else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _MAX_VALUE_LENGTH else text[: _MAX_VALUE_LENGTH - 3] + "..."

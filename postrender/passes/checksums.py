@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 from postrender.config import Config
 from postrender.errors import Error
 from postrender.findings import Finding
+from postrender.hints import Any
 from postrender.manifest.index import Index
 from postrender.manifest.pods import Pod, Read, env_reads, mounts, pods_in
 from postrender.manifest.pointer import Object, get_text, join
@@ -90,7 +90,7 @@ def _keys_by_source(
     reloaded = set() if _opted(pod.resource, pod.annotation(OPT)) else set(_reloaded_volumes(pod, reloaders))
     frozen = {
         get_text(mount, "/name")
-        for _, container in pod.containers()
+        for _, container in (pod.containers() if reloaded else ())
         for _, mount in mounts(container)
         if mount.get("subPath") or mount.get("subPathExpr")
     }

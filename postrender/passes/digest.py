@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from typing import Any
+
+from postrender.hints import Any
 
 CHECKSUM_PREFIX = "checksum.postrender/"
 _MAX_KEY_NAME = 63

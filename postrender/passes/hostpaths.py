@@ -23,8 +23,8 @@ class Reader(NamedTuple):
     on_host: bool = False
 
 
-def rewrite_host_paths(stream: Stream, config: Config, namespace: str) -> list[Finding]:
-    moves, findings = Moves(config), []
+def rewrite_host_paths(stream: Stream, config: Config, moves: Moves, namespace: str) -> list[Finding]:
+    findings = []
     sources = [resource for resource in stream.select({"ConfigMap", "Secret"}) if not resource.group]
     # A hook and a regular object may share a name, and take turns under it.
     indexes = [Index((s for s in sources if bool(s.hooks) is is_hook), namespace) for is_hook in (False, True)]
@@ -45,7 +45,7 @@ def rewrite_host_paths(stream: Stream, config: Config, namespace: str) -> list[F
         findings += _rewrite_source(source, readers[source], moves)
     for volume in stream.select({"PersistentVolume"}):
         findings += _warn_of_persistent(volume, moves)
-    return list(dict.fromkeys(findings))
+    return findings
 
 
 def _reads(pod: Pod, container: Object, own_mounts: list[Mount]) -> Iterator[tuple[str, str, Reader]]:
@@ -67,7 +67,8 @@ def _rewrite_source(source: Resource, readers: list[Reader], moves: Moves) -> It
 
 def _rewrite(resource: Resource, text: Text, place: str, readers: list[Reader], moves: Moves) -> Iterator[Finding]:
     new, changes, warnings = _translated(text, readers, moves)
-    resource.put(text.pointer, new)
+    if changes:
+        resource.put(text.pointer, new)
     yield from (Finding("rewrite", resource, f"{place}: {change}") for change in changes)
     yield from (Finding("warning", resource, warning) for warning in warnings)
 

@@ -8,11 +8,11 @@ from postrender.findings import Finding, ShownChange
 from postrender.manifest.index import Index
 from postrender.manifest.pointer import dotted, join
 from postrender.manifest.previous import Previous
-from postrender.manifest.redact import Redactor
 from postrender.manifest.resource import ORIGINAL_NAME, Resource
 from postrender.manifest.stream import Stream
 from postrender.passes.digest import suffixed_name
 from postrender.passes.fields import Change, comparable, immutable_values
+from postrender.passes.redact import Redactor
 from postrender.passes.references import follow, references_of
 from postrender.passes.strategies import ANNOTATION, Policy, can_hold
 from postrender.passes.verdicts import Judge, Outcome, assess
@@ -195,7 +195,7 @@ class Immutables:
 
 def shown_changes(redactor: Redactor, resource: Resource, changes: list[Change]) -> tuple[ShownChange, ...]:
     return tuple(
-        ShownChange(dotted(pointer), redactor.field(resource, pointer, old), redactor.field(resource, pointer, new))
+        (dotted(pointer), redactor.field(resource, pointer, old), redactor.field(resource, pointer, new))
         for pointer, old, new, *_ in changes
     )
 

@@ -1,8 +1,7 @@
 """Where a host path moves to, by the `hostPaths` rules."""
 
 import posixpath
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache
 
 from postrender.config import Config, built_in
 from postrender.errors import Error
@@ -11,6 +10,7 @@ from postrender.manifest.pointer import Object
 _MAX_HOPS = 10
 
 
+@lru_cache(maxsize=4096)
 def tidy(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
@@ -36,10 +36,11 @@ def respell(old: str, new: str) -> str:
     return old if tidy(old) == tidy(new) else tidy(new) + "/" * (old.endswith("/") and tidy(new) != "/")
 
 
-class Move(NamedTuple):
-    path: str  # where it ends up
-    rules: tuple[Object, ...]  # those that took it there
-    warnings: tuple[str, ...]
+class Move:
+    def __init__(self, path: str, rules: list[Object], warnings: tuple[str, ...]) -> None:
+        self.path = path  # where it ends up
+        self.rules = rules  # those that took it there
+        self.warnings = warnings
 
     @property
     def matters(self) -> bool:
@@ -59,7 +60,7 @@ class Moves:
     @cached_property
     def words(self) -> set[str]:
         """A text that holds none of these holds no path that a rule matches."""
-        return {"/" + posixpath.basename(tidy(rule["from"])) for rule in self.rules}
+        return {canonical(rule["from"]) for rule in self.rules}
 
     def of(self, path: str) -> Move:
         if path not in self._known:
@@ -90,7 +91,7 @@ class Moves:
                 warnings.append(rule["warning"])
             elif rule in self._own and not rule.get("alias"):
                 warnings.append(f"the files must be at {rule['to']} on the node: postrender moves no files")
-        return Move(path, tuple(applied), tuple(warnings))
+        return Move(path, applied, tuple(warnings))
 
 
 def _is_exact(rule: Object) -> bool:

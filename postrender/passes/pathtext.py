@@ -65,7 +65,7 @@ def host_variables(container: Object) -> set[str]:
     """The variables that make up a path which the node opens."""
     line = " ".join(str(word) for field in ("/command/*", "/args/*") for _, word in find(container, field))
     names = {name for value in _KUBELET_VALUE.findall(line) for name in _VARIABLE.findall(value)}
-    for _, variable in reversed(list(find(container, "/env/*"))):  # a variable can use only earlier ones
+    for _, variable in reversed(find(container, "/env/*") if names else []):  # a variable can use only earlier ones
         if get_text(variable, "/name") in names:
             names.update(_VARIABLE.findall(get_text(variable, "/value")))
     return names

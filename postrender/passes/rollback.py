@@ -3,10 +3,10 @@
 from postrender.config import Config
 from postrender.findings import Finding
 from postrender.manifest.previous import Previous, Revision
-from postrender.manifest.redact import Redactor
 from postrender.manifest.stream import Stream
 from postrender.options import Options
 from postrender.passes.immutables import Replacement, shown_changes
+from postrender.passes.redact import Redactor
 from postrender.passes.strategies import Policy
 from postrender.passes.verdicts import assess, no_server
 from postrender.pipeline import Baseline, Result
@@ -16,7 +16,7 @@ def plan_rollback(target: Stream, config: Config, options: Options, baseline: Ba
     streams = [baseline.deployed or Stream(""), *baseline.later]
     deployed, *later = (Revision(stream, target, baseline.namespace) for stream in streams)
     previous, redactor = Previous(deployed, later), Redactor([target, *streams])
-    result = Result(target, baseline, [], [])
+    result = Result(target, baseline, [])
     for resource in target.mentioning("kind"):
         policy = Policy(resource, config, options.strategies)
         versions = [old for old in previous.versions(resource) if old.name == resource.name]

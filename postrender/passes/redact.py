@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from postrender.findings import HIDDEN
 from postrender.manifest.pointer import get_map, steps, strings
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
-HIDDEN = "(hidden)"
 # Shorter values, such as "true" or a port, would blank out unrelated text. So would short lines of a longer value.
 _SHORTEST_VALUE, _SHORTEST_LINE = 6, 20
 # Charts put passwords in these fields too.
