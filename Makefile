@@ -37,7 +37,8 @@ lint: $(BIN)/ready
 
 bench: .tools/helm3/ready .tools/helm4/ready .tools/kubernetes/ready .tools/peers/ready
 	$(PYTHON) -m venv .tools/bench
-	.tools/bench/bin/pip install --quiet .
+	rm -rf build
+	.tools/bench/bin/pip install --quiet --disable-pip-version-check .
 	PYTHONPATH=tests $(BIN)/python scripts/bench.py .tools/bench/bin
 
 fuzz: $(BIN)/ready

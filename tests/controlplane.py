@@ -113,14 +113,14 @@ def control_plane(folder, controllers=True):
         yield cluster
 
 
-def helm_env(version, folder):
-    """Puts one Helm first on the PATH. Helm 4 gets our own plugin.yaml, with this Python for its environment."""
+def helm_env(version, folder, venv=sys.prefix):
+    """Puts one Helm first on the PATH. Helm 4 gets our own plugin.yaml, with `venv` for its environment."""
     plugin = folder / "plugins/postrender"
     if version == 4:
         plugin.mkdir(parents=True)
         shutil.copy(ROOT / "plugin.yaml", plugin)
         shutil.copy(ROOT / "postrender.mk", plugin)
-        (plugin / ".plugin-venv").symlink_to(sys.prefix)
+        (plugin / ".plugin-venv").symlink_to(venv)
     return TOOLS / f"helm{version}/bin", plugin.parent
 
 
