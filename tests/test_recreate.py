@@ -12,6 +12,7 @@ from objects import (
     claim_template,
     configmap,
     container,
+    hook,
     job,
     obj,
     pod_spec,
@@ -211,3 +212,42 @@ def test_a_rollback_across_a_recreate_goes_through_after_recreate_with_its_revis
 
 def test_a_release_that_is_not_there_is_an_error(release):
     assert f"release rel in namespace {release.namespace} is not found" in release.recreate([service()]).stderr
+
+
+def test_a_killed_run_is_still_finished_after_an_upgrade_that_failed_early(release, tmp_path):
+    ok(release.upgrade([statefulset()]))
+    new = [statefulset(labels=NEW_LABELS)]
+    release.recreate(new, env={"PATH": wrap_program(tmp_path, "kubectl", '[ "$2" = apply ] && kill -9 $PPID && exit')})
+    assert release.upgrade([*new, job(annotations=hook("pre-upgrade"))], "--timeout=1s").returncode
+    assert (release.revisions(), release.names("statefulsets")) == (2, [])
+    ok(release.recreate(new))
+    assert release.names("statefulsets") == ["db"]
+
+
+@pytest.mark.parametrize("helm", [3], indirect=True)
+def test_a_variable_that_is_listed_twice_does_not_lose_the_object(release):
+    pod = pod_spec(container(env=[{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]))
+    ok(release.upgrade([statefulset(pod=pod)]))
+    new = [statefulset(pod=pod, serviceName="other")]
+    ok(release.recreate(new))
+    ok(release.upgrade(new))
+    assert release.get("statefulset/db")["spec"]["serviceName"] == "other"
+
+
+def test_the_rights_that_it_needs_are_checked_before_anything_is_deleted(release):
+    def grant(name, verbs, resources):
+        ok(release.kubectl("create", "role", name, f"--verb={verbs}", f"--resource={resources}"))
+        ok(release.kubectl("create", "rolebinding", name, f"--role={name}", "--user=operator"))
+
+    ok(release.upgrade([service(), statefulset()]))
+    release.await_pods(1)
+    before, env = uids(release.get("services,statefulsets")), {"HELM_KUBEASUSER": "operator"}
+    new = [service(clusterIP="None"), statefulset(labels=NEW_LABELS)]
+    grant("read", "get,list", "secrets,services,statefulsets,pods,controllerrevisions")
+    assert "on the table's word alone" in release.recreate(new, env=env).stderr
+    grant("replace", "create,patch,delete", "services,statefulsets")
+    assert "you may not patch Pod objects" in release.recreate(new, env=env).stderr
+    assert uids(release.get("services,statefulsets")) == before
+    grant("relabel", "patch", "pods,controllerrevisions")
+    ok(release.recreate(new, env=env))
+    await_adoption(release, "statefulset/db")

@@ -14,6 +14,7 @@ from postrender.manifest.resource import Resource
 from postrender.manifest.selector import terms
 
 _AGAIN = "Run the same command again to finish"
+_CREATE_FLAGS = ("--field-manager=helm", "--validate=false", "--filename=-", "--output=name")
 
 
 class Undone(Error):
@@ -75,7 +76,7 @@ class Swapper:
     def _restore(self) -> None:
         if not self.live():
             failure = self._relabel(self._swap.old_labels) if self._swap.old_labels else None
-            self._apply(self._swap.old).or_fail("create either the new object or the old one")
+            self._plain_create(self._swap.old).or_fail("create either the new object or the old one")
             if failure:
                 failure.or_fail("put back the labels of what it owned")
 
@@ -106,8 +107,12 @@ class Swapper:
 
     def _apply(self, data: Object) -> Reply:
         """As Helm 4 would have made it: after `kubectl create`, its next upgrade would conflict."""
-        flags = ("--server-side", "--field-manager=helm", "--validate=false", "--filename=-", "--output=name")
-        return self._kubectl("apply", *flags, stdin=data)
+        reply = self._kubectl("apply", "--server-side", *_CREATE_FLAGS, stdin=data)
+        # Apply refuses a variable or port that is listed twice, which Helm 3 and the server accept.
+        return self._plain_create(data) if reply.says("failed to create typed patch object") else reply
+
+    def _plain_create(self, data: Object) -> Reply:
+        return self._kubectl("create", *_CREATE_FLAGS, stdin=data)
 
     def _restore_owners(self) -> None:
         """Otherwise Helm would own what others set, and its next upgrade would drop an autoscaled replica count."""

@@ -60,8 +60,7 @@ class _Session:
     def finish_interrupted(self) -> bool:
         for swap in self.journal.unfinished():
             swapper = Swapper(self.connection, self.journal, swap)
-            # If Helm has run since, it has made the object itself, or no longer wants it.
-            if swap.revision != self.revision or swapper.never_began():
+            if swapper.never_began() or self._is_overtaken(swap, swapper):
                 self.journal.close(swap)
                 continue
             self._say(f"An earlier run stopped while recreating {swap.label} of {self.where}.")
@@ -70,6 +69,14 @@ class _Session:
             swapper.carry_out()
             self._say(f"{swap.label}: recreated")
         return True
+
+    def _is_overtaken(self, swap: Swap, swapper: Swapper) -> bool:
+        """Whether Helm has run since, and has made the object itself or no longer wants it."""
+        if swap.revision == self.revision:
+            return False
+        new = Resource(swap.new)
+        wanted = any(each.name == new.name for each in self.release.installed().manifest.select({new.kind}))
+        return not wanted or get(swapper.live(), "/metadata/uid") not in (None, swap.uid)
 
     def replace(self, result: Result) -> int:
         mended = [replacement.block for replacement in result.replacements]
@@ -87,7 +94,7 @@ class _Session:
             return 0
         self._say(f"To be deleted and created again, in {self.where}:")
         for replacement, swap in zip(result.replacements, swaps, strict=True):
-            lines = [*change_lines(replacement.block.changes), *_caveats(replacement, swap)]
+            lines = [*change_lines(replacement.block), *_caveats(replacement, swap)]
             self._say("\n    ".join([f"  {swap.label}", *lines]))
         if not self._confirmed("Recreate?"):
             return 1

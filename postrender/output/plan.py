@@ -65,7 +65,7 @@ def _finding_lines(finding: Finding, style: Style, repeats: bool) -> Iterator[st
     first, *rest = style.wrap(finding.message, len(_INDENT)) or [""]
     yield "  " + style.paint(f"{finding.type:<10}", DIM if repeats else _COLOURS[finding.type]) + first
     yield from (_INDENT + line for line in rest)
-    yield from (f"{_INDENT}  {line}" for line in change_lines(finding.changes))
+    yield from (f"{_INDENT}  {line}" for line in change_lines(finding))
     yield from (f"{_INDENT}> {style.paint(way, BOLD)}" for way in finding.ways)
 
 

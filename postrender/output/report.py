@@ -2,7 +2,7 @@
 
 import json
 
-from postrender.findings import HIDDEN, TYPES, Finding, ShownChange
+from postrender.findings import HIDDEN, TYPES, Finding
 from postrender.hints import Any
 from postrender.manifest.resource import Resource
 from postrender.pipeline import Result
@@ -32,9 +32,12 @@ def totals(findings: list[Finding]) -> dict[str, int]:
     return {kind: sum(each if kind in ("warning", "note") else map(bool, each)) for kind, each in counts.items()}
 
 
-def change_lines(changes: tuple[ShownChange, ...]) -> list[str]:
-    lines = [f"{field}: {_brief(old)} -> {_brief(new)}" for field, old, new in changes[:_MAX_CHANGES]]
-    return lines + [f"and {len(changes) - _MAX_CHANGES} more"] * (len(changes) > _MAX_CHANGES)
+def change_lines(finding: Finding) -> list[str]:
+    """A block names every field, since the user has to act on them."""
+    lines = [f"{field}: {_brief(old)} -> {_brief(new)}" for field, old, new in finding.changes]
+    if finding.type == "block" or len(lines) <= _MAX_CHANGES:
+        return lines
+    return [*lines[:_MAX_CHANGES], f"and {len(lines) - _MAX_CHANGES} more"]
 
 
 def notices(result: Result, quiet: bool) -> str:
@@ -45,7 +48,7 @@ def notices(result: Result, quiet: bool) -> str:
     for resource, findings in by_object(shown).items():
         for finding in findings:
             lines.append(f"postrender: {finding.type}: {resource.label + ': ' if resource else ''}{finding.message}")
-            lines += [f"    {line}" for line in change_lines(finding.changes)]
+            lines += [f"    {line}" for line in change_lines(finding)]
             lines += [f"    > {way}" for way in finding.ways]
     if result.blocked:
         lines.append(

@@ -19,7 +19,7 @@ def review(immutables: Immutables, deployed_hooks: Stream, kubectl: list[str]) -
     """`kubectl` is the start of a command line that reaches the release's cluster."""
     findings = list(_leftovers(immutables, kubectl))
     if immutables.renames:
-        findings += _broken_hooks(immutables, deployed_hooks)
+        findings += [*_broken_hooks(immutables, deployed_hooks), *_unknown_references(immutables)]
     for rename in immutables.renames:
         findings += _costs(immutables, rename, kubectl)
     return findings
@@ -36,13 +36,16 @@ def _costs(immutables: Immutables, rename: Rename, kubectl: list[str]) -> Iterat
     if resource.kind == "Secret":
         message = f"a chart's `lookup` will not find it as {resource.name}, and may generate new values"
         yield Finding("warning", resource, message)
-    for other in immutables.situation.stream.mentioning(resource.chart_name):
-        for pointer in likely_references(other, resource) if other is not resource else ():
-            message = (
-                f"{dotted(pointer)} seems to name {resource.label}, which is now {resource.name}; "
-                "if so, add it to `references` in the config"
-            )
-            yield Finding("warning", other, message)
+
+
+def _unknown_references(immutables: Immutables) -> Iterator[Finding]:
+    renamed = [rename.policy.resource for rename in immutables.renames]
+    for resource, (pointer, target, _) in likely_references(immutables.situation.stream, renamed):
+        message = (
+            f"{dotted(pointer)} seems to name {target.label}, which is now {target.name}; "
+            "if so, add it to `references` in the config, or choose another strategy"
+        )
+        yield Finding("warning", resource, message)
 
 
 def _broken_hooks(immutables: Immutables, deployed_hooks: Stream) -> Iterator[Finding]:

@@ -41,7 +41,7 @@ def add_checksums(stream: Stream, config: Config, namespace: str, hmac_key: byte
         for source, keys in sorted(read_keys.items(), key=lambda entry: entry[0].label):
             key = checksum_key(source.kind, source.chart_name)
             pod.resource.put(join(pod.pointer + "/metadata/annotations", key), digest(source, keys))
-            part = "" if keys is None else f" ({', '.join(sorted(keys))})"
+            part = "" if keys is None else f" (key{'s' * (len(keys) > 1)} {', '.join(sorted(keys))})"
             findings.append(Finding("checksum", pod.resource, f"follows {source.label}{part}", source=source.label))
         for case in pod.rule.get("warnings", ()) if read_keys else ():
             if pod.resource.meets(case):

@@ -31,12 +31,14 @@ class Redactor:
         return HIDDEN if any(_is_private(at) or self.text(text) != text for at, text in texts) else value
 
     def text(self, text: str) -> str:
-        for value in self._values:
+        starts = (text[at : at + _SHORTEST_VALUE] for at in range(len(text)))
+        candidates = {value for start in starts for value in self._values_by_start.get(start, ())}
+        for value in sorted(candidates, key=len, reverse=True):
             text = text.replace(value, HIDDEN)
         return text
 
     @cached_property
-    def _values(self) -> list[str]:
+    def _values_by_start(self) -> dict[str, list[str]]:
         values = set()
         for stream in self._streams:
             for secret in stream.select({"Secret"}):
@@ -46,7 +48,10 @@ class Redactor:
                     if len(text) >= _SHORTEST_VALUE:
                         values |= {text, b64encode(content).decode()}
                     values |= {line.strip() for line in text.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
-        return sorted(values, key=len, reverse=True)
+        by_start: dict[str, list[str]] = {}
+        for value in values:
+            by_start.setdefault(value[:_SHORTEST_VALUE], []).append(value)
+        return by_start
 
 
 def _is_private(pointer: str) -> bool:

@@ -9,6 +9,9 @@ from postrender.manifest.index import Index
 from postrender.manifest.pods import pod_of
 from postrender.manifest.pointer import find, get, get_text, parent, strings
 from postrender.manifest.resource import Resource
+from postrender.manifest.stream import Stream
+
+_WORD = re.compile(r"[\w.-]+")
 
 
 class Reference(NamedTuple):
@@ -44,21 +47,29 @@ def follow(resource: Resource, reference: Reference) -> None:
         resource.apply({"op": "add", "path": parent(reference.pointer) + "/-", "value": name})
 
 
-def likely_references(resource: Resource, target: Resource) -> Iterator[str]:
-    """Fields with the target's old name, and its kind close by: many objects of a chart share one name."""
-    name = re.compile(rf"(?<![\w.-]){re.escape(target.chart_name)}(?![\w.-])")
-    kind = target.kind.lower()
-    for pointer, text in strings(resource.data):
-        if target.chart_name not in text or pointer == "/metadata/name":
+def likely_references(stream: Stream, renamed: list[Resource]) -> Iterator[tuple[Resource, Reference]]:
+    """Fields that hold an old name, with its kind close by: many objects of a chart share one name."""
+    by_name: dict[str, list[Resource]] = {}
+    for target in renamed:
+        by_name.setdefault(target.chart_name, []).append(target)
+    for document in stream.documents:
+        if document.kind == "CustomResourceDefinition" or by_name.keys().isdisjoint(_WORD.findall(document.text)):
             continue
-        beside = get(resource.data, parent(pointer))
-        if parent(pointer) and get_text(beside, "/kind").lower() not in ("", kind):
-            continue
-        near = [*pointer.split("/")[-2:], get_text(beside, "/kind") if parent(pointer) else ""]
-        near += [get_text(beside, "/name")] if pointer.endswith("/value") else []
-        lines = (name.sub("", line) for line in text.splitlines() if name.search(line))
-        if any(kind in re.sub(r"[-_]", "", " ".join([*near, line])).lower() for line in lines):
-            yield pointer
+        for resource in document.resources:
+            lines = ((pointer, line) for pointer, text in strings(resource.data) for line in text.splitlines())
+            for pointer, line in lines:
+                for target in (target for word in _WORD.findall(line) for target in by_name.get(word, ())):
+                    if target is not resource and _is_kind_near(resource, pointer, line, target):
+                        yield resource, Reference(pointer, target)
+
+
+def _is_kind_near(resource: Resource, pointer: str, line: str, target: Resource) -> bool:
+    beside = get(resource.data, parent(pointer)) if parent(pointer) else None
+    if kind := get_text(beside, "/kind"):
+        return kind == target.kind
+    variable = get_text(beside, "/name") if pointer.endswith("/value") else ""
+    near = " ".join([*pointer.split("/")[-2:], variable, line.replace(target.chart_name, "")])
+    return target.kind.lower() in re.sub(r"[-_]", "", near).lower()
 
 
 def _granted(role: Resource, pointer: str, name: str, index: Index) -> Iterator[Reference]:
