@@ -91,12 +91,24 @@ def _guarded(text: str, read: Callable[[], Any]) -> Any:
         mark = error.context_mark if at_end or "':'" in str(error.problem) else None
         mark = mark or error.problem_mark
         offset = mark.index if mark else 0
-        problem = "found a tab; indent with spaces" if text[offset : offset + 1] == "\t" else str(error.problem)
+        problem = _likely_cause(text, offset) or str(error.problem)
         # Since 0.2.6 libyaml has a limit too, which its look-ahead can reach before we reach ours.
         raise YamlError(_TOO_DEEP if "nesting depth" in problem else f"invalid YAML: {problem}", offset) from None
     except yaml.reader.ReaderError as error:
         offset = len(text.encode()[: error.position].decode(errors="ignore"))
         raise YamlError(f"invalid YAML: {error.reason}", offset) from None
+
+
+def _likely_cause(text: str, offset: int) -> str | None:
+    """For the characters that editors and web pages slip in, of which libyaml says nothing useful."""
+    if text.startswith("\t", offset):
+        return "found a tab; indent with spaces"
+    if text.startswith("```", offset):
+        return "found a Markdown fence; remove the ``` lines"
+    line_before = text.rfind("\n", 0, max(0, text.rfind("\n", 0, offset))) + 1
+    if "\xa0" in text[line_before : offset + 1]:
+        return "found a no-break space on this line or the one before; retype it as a plain space"
+    return None
 
 
 class _Builder:
@@ -114,7 +126,8 @@ class _Builder:
         (root,) = self.nodes(1)
         for event in self.events:
             if type(event) is yaml.DocumentStartEvent:
-                raise YamlError("found a second document where one was expected", self.closed_at)
+                advice = "; end lines with LF or CRLF, not CR" if "\r---" in self.text else " where one was expected"
+                raise YamlError(f"found a second document{advice}", self.closed_at)
         return root
 
     def nodes(self, depth: int) -> list[Node]:

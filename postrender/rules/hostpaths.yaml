@@ -1,4 +1,4 @@
-# Host paths that are handled with no profile. docs/host-paths.md gives the sources.
+# Host paths that are handled with no profile. Same format as a config file: see docs/reference.md.
 hostPaths:
   - from: /etc/origin/htpasswd
     to: /etc/origin/master/htpasswd

@@ -1,4 +1,4 @@
-# Each profile is a `hostPaths` list, in the format of a config file. docs/host-paths.md gives the sources.
+# Each profile is a `hostPaths` list, in the format of a config file. The targets are each platform's defaults.
 containerd:
   - {from: /var/run/dockershim.sock, to: /run/containerd/containerd.sock}
   - {from: /run/docker/libcontainerd/docker-containerd.sock, to: /run/containerd/containerd.sock}
