@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -76,6 +77,10 @@ def findings(manifests, *args, **options):
 def checksums(workload):
     annotations = workload["spec"]["template"].get("metadata", {}).get("annotations") or {}
     return {key.removeprefix(PREFIX): value for key, value in annotations.items() if key.startswith(PREFIX)}
+
+
+def examples(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
 
 
 def eventually(check, seconds=60):

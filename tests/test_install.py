@@ -1,16 +1,21 @@
 """Each way to install, outside the checkout, from packages that `make test` has already fetched."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
-from support import ROOT, TOOLS, ok, run
+from support import ROOT, TOOLS, examples, ok, run
 
 from postrender import __version__
 
 TEMPLATE = ("helm", "template", ROOT / "testdata/demo", "--post-renderer")
+README = [line for block in examples("README.md", "sh") for line in block.splitlines()]
+PIP_INSTALL, PLUGIN_INSTALL, LINK = (
+    next(line for line in README if line.startswith(start)) for start in ("python3 -m pip", "helm plugin", "ln -s")
+)
 helm_3, helm_4 = (pytest.mark.parametrize("helm", [version], indirect=True) for version in (3, 4))
 
 
@@ -49,16 +54,24 @@ def test_pip_installs_it_with_its_makefile(helm, clone, source):
     assert makefile.read_text() == (ROOT / "postrender.mk").read_text()
 
 
+@helm_3
+def test_the_readmes_pip_command_installs_it(helm, clone, tmp_path):
+    ok(run(sys.executable, "-m", "venv", "venv"))
+    env = {"PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}"}
+    ok(run("sh", "-ec", PIP_INSTALL, cwd=clone, env=env))
+    assert does_its_job("venv/bin/postrender")
+
+
 @helm_4
 def test_helm_installs_and_updates_the_plugin(helm, clone, tmp_path):
-    env = {"HELM_PLUGINS": tmp_path / "my plugins"}
-    ok(run("helm", "plugin", "install", "--verify=false", f"file://{clone}", env=env))
+    env = {"HELM_PLUGINS": tmp_path / "my plugins", "HOME": tmp_path}
+    (tmp_path / ".local/bin").mkdir(parents=True)
+    ok(run("sh", "-ec", f"{PLUGIN_INSTALL}\n{LINK}", cwd=clone, env=env))
     assert does_its_job("postrender", env)
     (clone / "postrender/__init__.py").write_text('__version__ = "99.0.0"\n')
     commit(clone)
     ok(run("helm", "plugin", "update", "postrender", env=env))
-    (program,) = env["HELM_PLUGINS"].glob("*/.plugin-venv/bin/postrender")
-    assert ok(run(program, "--version")).stdout == "postrender 99.0.0\n"
+    assert ok(run(tmp_path / ".local/bin/postrender", "--version")).stdout == "postrender 99.0.0\n"
 
 
 @helm_4
