@@ -1,6 +1,7 @@
 """`postrender verify`: waits until only pods with the release's config are running. It only reads."""
 
 import time
+from collections.abc import Iterable
 
 from postrender.cluster.connection import Connection, address_of, type_of
 from postrender.cluster.release import Release
@@ -8,6 +9,7 @@ from postrender.config import Config
 from postrender.errors import Error
 from postrender.manifest.pods import Pod, pods_in
 from postrender.manifest.pointer import Object
+from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 from postrender.options import Options, seconds
 from postrender.output.plan import Style
@@ -27,11 +29,12 @@ def verify(options: Options) -> int:
     workloads = [pod for pod in pods if pod.rule.get("checksums", "always") == "always" and pod.resource.name]
     drifts = _drifts(stored.manifest, connection)
     standings, progress = _standings(workloads, connection), Progress()
+    hopeless = bool(drifts) or stored.status != "deployed"  # waiting mends neither
     while True:
         if not options.has("--quiet"):
             progress.show(standings)
-        met = not drifts and all(standing.met for standing in standings)
-        if met or drifts or time.monotonic() >= deadline:  # waiting mends no drift
+        met = not hopeless and all(standing.met for standing in standings)
+        if met or hopeless or time.monotonic() >= deadline:
             break
         time.sleep(_PAUSE)
         try:
@@ -40,35 +43,38 @@ def verify(options: Options) -> int:
             if time.monotonic() >= deadline:
                 raise
     if options.get("--output") == "json":
-        write_out([verdict_json(release.name, stored.number, met, standings, drifts)])
+        write_out([verdict_json(release.name, stored.number, stored.status, met, standings, drifts)])
     elif not (met and options.has("--quiet")):
         status = "" if stored.status == "deployed" else f" ({stored.status})"
         name = f"revision {stored.number}{status} of release {release.where}"
-        write_out([verdict_text(name, standings, drifts, Style.of_terminal(1))])
+        write_out([verdict_text(name, met, standings, drifts, Style.of_terminal(1))])
     return int(not met)
 
 
 def _standings(workloads: list[Pod], connection: Connection) -> list[Standing]:
     """One call for each namespace, however many workloads it has."""
-    standings = []
-    for namespace in sorted({workload.resource.namespace or connection.namespace for workload in workloads}):
-        here = [
-            workload for workload in workloads if (workload.resource.namespace or connection.namespace) == namespace
-        ]
-        types = {kind for workload in here for kind in (type_of(workload.resource), *middle_kinds(workload))}
+    standings, pods = [], {workload.resource: workload for workload in workloads}
+    for namespace, here in _by_namespace(pods, connection).items():
+        types = {kind for resource in here for kind in (type_of(resource), *middle_kinds(pods[resource]))}
         live = _by_kind(connection.get(",".join([*sorted(types), "pods"]), namespace=namespace))
-        standings += [standing_of(workload, namespace, live) for workload in here]
+        standings += [standing_of(pods[resource], namespace, live) for resource in here]
     return standings
 
 
 def _drifts(manifest: Stream, connection: Connection) -> list[Drift]:
     bindings = [b for b in manifest.select(BINDINGS) if b.group == "rbac.authorization.k8s.io" and b.name]
     drifts = []
-    for namespace in sorted({binding.namespace or connection.namespace for binding in bindings}):
-        here = [binding for binding in bindings if (binding.namespace or connection.namespace) == namespace]
+    for namespace, here in _by_namespace(bindings, connection).items():
         live = _by_kind(connection.get(*map(address_of, here), namespace=namespace))
         drifts += [drift for binding in here for drift in drift_of(binding, namespace, live)]
     return drifts
+
+
+def _by_namespace(resources: Iterable[Resource], connection: Connection) -> dict[str, list[Resource]]:
+    groups: dict[str, list[Resource]] = {}
+    for resource in resources:
+        groups.setdefault(resource.namespace or connection.namespace, []).append(resource)
+    return groups
 
 
 def _by_kind(objects: list[Object]) -> dict[str, list[Object]]:

@@ -31,18 +31,20 @@ class Progress:
         self._shown = lines
 
 
-def verdict_text(name: str, standings: list[Standing], drifts: list[Drift], style: Style) -> str:
+def verdict_text(name: str, met: bool, standings: list[Standing], drifts: list[Drift], style: Style) -> str:
     lines = [f"{drift.label} has drifted: {drift.message}" for drift in drifts]
     for standing in (standing for standing in standings if not standing.met):
         lines.append(f"{standing.label}: {_counts(standing)}")
         lines += [f"  stale    {pod}" for pod in standing.stale] + [f"  unready  {pod}" for pod in standing.unready]
-    if not lines:
+    if met:
         return f"{style.paint('In effect:', GREEN)} {name}.\n"
     advice = " `make reconcile` puts back the subjects that the chart sets." if drifts else ""
     return "".join(f"{line}\n" for line in lines) + f"{style.paint('Not in effect:', RED)} {name}.{advice}\n"
 
 
-def verdict_json(release: str, revision: int, met: bool, standings: list[Standing], drifts: list[Drift]) -> str:
+def verdict_json(
+    release: str, revision: int, status: str, met: bool, standings: list[Standing], drifts: list[Drift]
+) -> str:
     def record(entry: Standing | Drift) -> dict[str, object]:
         kind, _, name = entry.label.partition("/")
         fields = {key: value for key, value in entry._asdict().items() if key != "label"}
@@ -52,6 +54,7 @@ def verdict_json(release: str, revision: int, met: bool, standings: list[Standin
         "version": 1,
         "release": release,
         "revision": revision,
+        "status": status,
         "met": met,
         "workloads": [record(standing) | {"met": standing.met} for standing in standings],
         "drift": [record(drift) for drift in drifts],

@@ -1,5 +1,6 @@
 """How far the live objects are from what the release wants."""
 
+import re
 from typing import NamedTuple
 
 from postrender.manifest.pods import Pod
@@ -96,17 +97,21 @@ def _pods_of(workload: Pod, own: Object, live: dict[str, list[Object]]) -> list[
     if "owns" not in workload.rule:
         selector = terms(_selector_of(workload))
         return [pod for pod in pods if all(term.admits(get_map(pod, "/metadata/labels")) for term in selector)]
-    uids = {get(own, "/metadata/uid")}
+    alive = {get(data, "/metadata/uid") for objects in live.values() for data in objects}
+    uids, kinds = {get(own, "/metadata/uid")}, {workload.resource.kind, *middle_kinds(workload)}
+
+    def is_own(data: Object) -> bool:
+        # Pods still terminate when their owner is gone: after a rename, or with revisionHistoryLimit 0.
+        template_hash = re.escape(get_text(data, "/metadata/labels/pod-template-hash"))
+        former = rf"{re.escape(workload.resource.chart_name)}(-[0-9a-f]{{8}})?(-{template_hash})?"
+        return any(
+            owner["uid"] in uids
+            or (owner["uid"] not in alive and owner["kind"] in kinds and re.fullmatch(former, owner["name"]))
+            for _, owner in find(data, "/metadata/ownerReferences/*")
+        )
+
     for kind in middle_kinds(workload):
-        uids |= {get(middle, "/metadata/uid") for middle in live.get(kind, ()) if uids & _owners(middle, "uid")}
-    known = {get(middle, "/metadata/uid") for kind in middle_kinds(workload) for middle in live.get(kind, ())}
-
-    def is_own(pod: Object) -> bool:
-        # With revisionHistoryLimit 0, a ReplicaSet is gone while its pods still terminate.
-        lost_owner = f"{workload.resource.name}-{get_text(pod, '/metadata/labels/pod-template-hash')}"
-        owners = _owners(pod, "uid")
-        return bool(uids & owners) or (not known & owners and lost_owner in _owners(pod, "name"))
-
+        uids |= {get(middle, "/metadata/uid") for middle in live.get(kind, ()) if is_own(middle)}
     return [pod for pod in pods if is_own(pod)]
 
 
@@ -114,10 +119,6 @@ def _selector_of(workload: Pod) -> Object:
     if label := workload.rule.get("podLabel"):
         return {label: workload.resource.name}
     return get_map(workload.resource.data, "/spec/selector") or get_map(workload.template, "/metadata/labels")
-
-
-def _owners(data: Object, field: str) -> set[str]:
-    return {value for _, value in find(data, f"/metadata/ownerReferences/*/{field}")}
 
 
 def _is_ready(pod: Object) -> bool:
