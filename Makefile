@@ -20,6 +20,8 @@ export XDG_STATE_HOME := $(CURDIR)/.tools/home/state
 .PHONY: demo test lint bench fuzz
 .DEFAULT_GOAL := demo
 
+template: .tools/helm3/ready
+
 demo: .tools/helm3/ready
 	@$(HELM) template $(RELEASE) $(CHART) --set role=view >.tools/deployed.yaml
 	@$(HELM) template $(RELEASE) $(CHART) >.tools/before.yaml

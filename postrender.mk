@@ -15,11 +15,12 @@ _pr_where = $(call _pr_option,--namespace,$(NAMESPACE)) $(call _pr_option,--kube
 _pr_args = $(if $(strip $(POSTRENDER_FLAGS)),$(shell printf '%s\n' $(POSTRENDER_FLAGS) \
   | sed -e "s/'/'\\\\''/g" -e "s/.*/--post-renderer-args='&'/"))
 
-_pr_forced = $(filter --force --force=% --force-replace --force-replace=%,$(HELM_FLAGS))
-_pr_misplaced = $(filter -n% --namespace% --kube-% --kubeconfig%,$(filter-out --kube-version%,$(HELM_FLAGS)))
+_pr_flags = $(HELM_FLAGS) $(UPGRADE_FLAGS)
+_pr_forced = $(filter --force --force=% --force-replace --force-replace=%,$(_pr_flags))
+_pr_misplaced = $(filter -n% --namespace% --kube-% --kubeconfig%,$(filter-out --kube-version%,$(_pr_flags)))
 _pr_check = $(if $(strip $(RELEASE)),,$(error Set RELEASE before including postrender.mk)) \
   $(if $(_pr_forced),$(error $(_pr_forced) replaces objects and can lose data; use `make recreate`)) \
-  $(if $(_pr_misplaced),$(error $(firstword $(subst =, ,$(_pr_misplaced))) in HELM_FLAGS would send postrender \
+  $(if $(_pr_misplaced),$(error $(firstword $(subst =, ,$(_pr_misplaced))) among Helm's flags would send postrender \
     elsewhere than Helm; set NAMESPACE, KUBE_CONTEXT, or Helm's environment variables))
 
 _pr_helm = $(strip $(_pr_check) $(if $(strip $(CHART)),,$(error Set CHART before including postrender.mk)) \
@@ -30,11 +31,11 @@ _pr_run = $(strip $(_pr_check) $(if $(filter-out helm,$(HELM)),HELM_BIN=$(HELM))
 
 # The very text that an upgrade would send the post-renderer: Helm 4 changes it on the way, Helm 3 leaves out
 # hooks, and `lookup` works. It comes through descriptor 3, so that no Secret is written to disk.
-_pr_pipe = manifests=$$($(call _pr_helm,upgrade --install --dry-run=server) \
+_pr_pipe = manifests=$$($(call _pr_helm,upgrade --install --dry-run=server) $(UPGRADE_FLAGS) \
   --post-renderer-args=--capture=/dev/fd/3 3>&1 >/dev/null) && printf '%s\n' "$$manifests" |
 
 define _pr_upgrade
-$(call _pr_helm,upgrade --install --cleanup-on-fail $1) $(_pr_args)
+$(call _pr_helm,upgrade --install --cleanup-on-fail $1) $(_pr_args) $(UPGRADE_FLAGS)
 $(call _pr_run,verify) $(VERIFY_FLAGS)
 endef
 
@@ -55,6 +56,7 @@ upgrade:
 	$(call _pr_upgrade)
 
 recreate:
+	$(if $(filter --dry-run%,$(_pr_flags)),$(error --dry-run would not stop recreate from deleting; use `make plan`))
 	$(_pr_pipe) $(call _pr_run,recreate) $(RECREATE_FLAGS)
 	$(call _pr_upgrade)
 

@@ -2,32 +2,19 @@
 
 from collections.abc import Callable
 
+from postrender.baseline import Baseline
 from postrender.config import Config
 from postrender.findings import Finding
 from postrender.hints import TYPE_CHECKING
+from postrender.manifest.pods import config_sources
+from postrender.manifest.resource import STRATEGY
 from postrender.manifest.stream import Stream
 from postrender.options import Options
 from postrender.passes.checksums import add_checksums
 from postrender.passes.moves import Moves
 
 if TYPE_CHECKING:
-    from postrender.passes.immutables import Replacement
-    from postrender.passes.verdicts import Judge
-
-
-class Baseline:
-    """What the input is compared with."""
-
-    def __init__(self, namespace: str, name: str | None = None, deployed: Stream | None = None) -> None:
-        self.namespace = namespace
-        self.name = name  # or, with nothing deployed, why not
-        self.deployed = deployed
-        # Only a release in a cluster has these.
-        self.later: list[Stream] = []  # the revisions that failed since, newest first
-        self.hooks: Stream | None = None
-        self.judge: Judge | None = None
-        self.kubectl = ["kubectl"]
-        self.recreate_command = "helm template RELEASE CHART | postrender recreate --release=RELEASE"
+    from postrender.passes.immutables import Immutables, Replacement
 
 
 class Result:
@@ -58,31 +45,37 @@ def process(stream: Stream, config: Config, options: Options, await_baseline: Ca
         from postrender.passes.hostpaths import rewrite_host_paths
 
         findings += rewrite_host_paths(stream, config, moves, baseline.namespace)
+    immutables = _immutables(stream, config, options, baseline)
+    if immutables:  # a held ConfigMap keeps its old data, and the digest must be of that
+        immutables.settle(config_sources(stream))
     if "checksums" not in options.all("--skip"):
         findings += add_checksums(stream, config, baseline.namespace, options.hmac_key)
-    result = Result(stream, baseline, findings)
-    asks = options.has("--always-rename") or options.strategies or config.own("immutable") or patches
-    if baseline.deployed or asks or any("/on-immutable-change" in document.text for document in stream.documents):
-        _compare(result, config, options)
+    if not immutables:
+        return Result(stream, baseline, findings)
+    from postrender.passes.aftermath import review
+    from postrender.passes.rollouts import explain_rollouts
+
+    immutables.settle_the_rest()
+    if previous := immutables.situation.previous:
+        findings = explain_rollouts(stream, config, previous.deployed, baseline.namespace, findings)
+    result = Result(stream, baseline, findings + immutables.findings + review(immutables, baseline))
+    result.replacements = immutables.replacements
     return result
 
 
-def _compare(result: Result, config: Config, options: Options) -> None:
-    from postrender.manifest.previous import Previous, Revision
-    from postrender.passes.aftermath import review
+def _immutables(stream: Stream, config: Config, options: Options, baseline: Baseline) -> "Immutables | None":
+    """None if there is nothing to compare with, and no strategy can have been asked for."""
+    asks = options.has("--always-rename") or options.strategies or config.own("immutable") or config.own("patches")
+    if not (baseline.deployed or asks or any(STRATEGY in document.text for document in stream.documents)):
+        return None
+    from postrender.manifest.previous import Previous
     from postrender.passes.immutables import Immutables, Situation
-    from postrender.passes.rollouts import explain_rollouts
     from postrender.passes.verdicts import no_server
 
-    stream, baseline = result.stream, result.baseline
-    previous = None
-    if baseline.deployed:
-        deployed, *later = (Revision(old, stream, baseline.namespace) for old in (baseline.deployed, *baseline.later))
-        previous = Previous(deployed, later)
     situation = Situation(
         stream=stream,
         config=config,
-        previous=previous,
+        previous=Previous(baseline.streams, stream, baseline.namespace) if baseline.deployed else None,
         namespace=baseline.namespace,
         judge=baseline.judge or no_server,
         strategies=options.strategies,
@@ -90,8 +83,4 @@ def _compare(result: Result, config: Config, options: Options) -> None:
         hmac_key=options.hmac_key,
         recreate_command=baseline.recreate_command,
     )
-    immutables = Immutables(situation)
-    if previous:
-        result.findings = explain_rollouts(stream, config, previous.deployed, baseline.namespace, result.findings)
-    result.findings += immutables.findings + review(immutables, baseline.hooks or Stream(""), baseline.kubectl)
-    result.replacements = immutables.replacements
+    return Immutables(situation)

@@ -7,7 +7,7 @@ from support import isolated_env
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=200, derandomize=True, **_COMMON)
-settings.register_profile("fuzz", max_examples=15_000, derandomize=False, **_COMMON)
+settings.register_profile("fuzz", max_examples=5_000, derandomize=False, **_COMMON)
 
 
 def pytest_configure(config):

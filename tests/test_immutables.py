@@ -318,3 +318,18 @@ def test_deployed_documents_with_unchanged_text_are_not_parsed(monkeypatch):
     monkeypatch.setattr(Document, "original", lambda _: pytest.fail("it was parsed"))
     (web,) = new.select({"Service"})
     assert Revision(Stream(stored), new, "demo").find(web) is web
+
+
+def test_held_config_rolls_nothing():
+    def chart(value):
+        readers = [workload(pod=reading()), job(pod=reading(), annotations={"postrender/checksum": "true"})]
+        return [*readers, frozen(value, annotations=asking("hold"))]
+
+    deployed = rendered(chart("1"))
+    assert rendered(chart("2"), previous=deployed) == deployed
+
+
+def test_a_statefulset_that_had_claims_is_not_renamed_as_it_drops_them():
+    new = statefulset(volumeClaimTemplates=[], annotations=asking("rename"))
+    assert "empty volumes" in postrender([new], previous=[statefulset()]).stderr
+    assert outcome(statefulset(), new) == "block"

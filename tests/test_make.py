@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from objects import asking, binding, configmap, crd, obj, reading, service, statefulset, workload
+from objects import asking, binding, configmap, crd, hook, job, obj, reading, service, statefulset, workload
 from support import POSTRENDER, ROOT, TOOLS, checksums, eventually, load, ok, on_terminal, run
 
 INCLUDE = next(line for line in (ROOT / "README.md").read_text().splitlines() if line.startswith("include "))
@@ -186,7 +186,7 @@ def test_the_users_default_goal_is_left_alone(make, rules):
     [
         ("RELEASE=", "Set RELEASE"),
         ("HELM_FLAGS=--force", "can lose data"),
-        ("HELM_FLAGS=--wait --force-replace", "can lose data"),
+        ("UPGRADE_FLAGS=--wait --force-replace", "can lose data"),
         ("HELM_FLAGS=--kube-context=other", "set NAMESPACE, KUBE_CONTEXT"),
     ],
 )
@@ -201,3 +201,34 @@ def test_the_context_goes_to_helm_and_to_postrender(make):
     assert upgrade.startswith("helm upgrade --install --cleanup-on-fail 'rel' 'chart'")
     assert "--kube-context='prod'" in upgrade
     assert "--kube-context='prod'" in verify
+
+
+def test_recreate_refuses_a_dry_run_that_it_would_not_honour(make):
+    result = make("recreate", "HELM_FLAGS=--dry-run", "RECREATE_FLAGS=--yes")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "use `make plan`" in result.stderr
+
+
+def test_upgrade_flags_reach_plan_and_upgrade_but_not_template(make):
+    for target in ("upgrade", "plan", "template"):
+        ok(make(target, "UPGRADE_FLAGS=--reuse-values", chart=[configmap()]))
+    assert "--reuse-values" in ok(make("plan", "UPGRADE_FLAGS=--reuse-values")).stdout
+
+
+def test_verify_waits_for_the_pods_of_a_deployments_former_name(release):
+    ok(release.upgrade([configmap(), workload(pod=reading())]))
+    old = release.await_pods(1)[0]["metadata"]["name"]
+    release.patch(f"pod/{old}", {"metadata": {"finalizers": ["example.com/shutting-down"]}})
+    ok(release.upgrade([configmap(data={"a": "2"}), workload(pod=reading(), labels={"app": "new"})]))
+    eventually(lambda: "deletionTimestamp" in release.get(f"pod/{old}")["metadata"])
+    assert f"stale    {old}" in release.postrender("verify", "", "--timeout=0s").stdout
+
+
+def test_a_failed_revision_is_not_in_effect(release):
+    ok(release.upgrade([configmap()]))
+    assert release.upgrade(
+        [configmap(data={"a": "2"}), job(annotations=hook("pre-upgrade"))], "--timeout=1s"
+    ).returncode
+    result = release.postrender("verify", "")
+    assert result.returncode == 1
+    assert "Not in effect: revision 2 (failed)" in result.stdout

@@ -11,6 +11,7 @@ from objects import configmap, reading, workload
 from styles import VALUES, WORDS, styled
 from support import checksums
 
+from postrender.baseline import Baseline
 from postrender.config import Config
 from postrender.errors import Error
 from postrender.manifest import rewrite
@@ -18,7 +19,7 @@ from postrender.manifest.parse import parse
 from postrender.manifest.pointer import children, get, join, parent
 from postrender.manifest.stream import Stream
 from postrender.options import Options
-from postrender.pipeline import Baseline, process
+from postrender.pipeline import process
 
 
 def exactly(value):

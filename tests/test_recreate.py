@@ -203,7 +203,8 @@ def test_a_rollback_across_a_recreate_goes_through_after_recreate_with_its_revis
     new = [statefulset([claim_template(size="2Gi")]), workload(labels=NEW_LABELS, annotations=both)]
     assert "existing claims keep their size" in ok(release.recreate(new)).stdout
     ok(release.upgrade(new))
-    assert release.helm("rollback", "rel", 1).returncode
+    for _ in range(2):  # the second failure marks the first as superseded
+        assert release.helm("rollback", "rel", 1).returncode
     ok(release.recreate("", "--revision=1"))
     ok(release.helm("rollback", "rel", 1))
     assert release.get("deployment/web")["spec"]["selector"]["matchLabels"] == {"app": "web"}
@@ -251,3 +252,32 @@ def test_the_rights_that_it_needs_are_checked_before_anything_is_deleted(release
     grant("relabel", "patch", "pods,controllerrevisions")
     ok(release.recreate(new, env=env))
     await_adoption(release, "statefulset/db")
+
+
+@pytest.mark.parametrize("flags", [[], ["--revision=1"]])
+def test_a_recreate_can_be_undone_before_any_upgrade(release, flags):
+    ok(release.upgrade([statefulset()]))
+    assert "that selects app=db loses its pods" in ok(release.recreate([statefulset(labels=NEW_LABELS)])).stdout
+    ok(release.recreate([statefulset()], *flags))
+    assert release.get("statefulset/db")["spec"]["selector"]["matchLabels"] == {"app": "db"}
+    assert "Nothing to recreate" in ok(release.recreate([statefulset()], *flags)).stdout
+    ok(release.upgrade([statefulset()]))
+
+
+def test_one_recreate_lifts_the_block_whatever_else_changes(release):
+    ok(release.upgrade([workload()]))
+    new = [workload(labels=NEW_LABELS, strategy={"type": "Recreate"})]
+    ok(release.recreate(new))
+    ok(release.postrender("plan", new))
+
+
+def test_a_finalizer_is_named_waited_for_and_kept(release):
+    ok(release.upgrade([secret()]))
+    release.patch("secret/login", {"metadata": {"finalizers": ["example.com/in-use"]}})
+    new = [secret(type="kubernetes.io/basic-auth")]
+    stuck = release.recreate(new, env={"POSTRENDER_CALL_TIMEOUT": "8s"})
+    assert "the finalizers example.com/in-use" in stuck.stdout
+    assert "Run the same command again" in stuck.stderr
+    release.patch("secret/login", {"metadata": {"finalizers": None}})
+    ok(release.recreate(new))
+    assert release.get("secret/login")["metadata"]["finalizers"] == ["example.com/in-use"]

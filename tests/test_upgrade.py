@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from controlplane import control_plane, free_ports, wrap_program, write_kubeconfig
 from objects import (
+    RBAC,
     asking,
     binding,
     claim,
@@ -309,3 +310,37 @@ def test_no_secret_value_appears_in_any_output_of_a_blocked_or_failed_run(releas
     ]
     for value in ("hunter2", "b2xkLWh1bnRlcjI", "bmV3LWh1bnRlcjI"):
         assert value not in "".join(texts)
+
+
+def test_a_binding_to_a_role_that_the_upgrade_creates_is_renamed_for_a_namespace_admin(release):
+    def chart(name):
+        rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]
+        access = binding(name)
+        access["roleRef"]["kind"] = "Role"
+        return [obj(f"{RBAC}/v1", "Role", name, rules=rules), access]
+
+    resources = "--resource=secrets,configmaps,roles,rolebindings"
+    ok(release.kubectl("create", "role", "ci", "--verb=get,list,create,update,patch,delete", resources))
+    ok(release.kubectl("create", "rolebinding", "ci", "--role=ci", "--user=ci"))
+    ok(release.upgrade(chart("one"), "--kube-as-user=ci"))
+    ok(release.upgrade(chart("two"), "--kube-as-user=ci"))
+    assert sorted(roles(release).values()) == ["ci", "two"]
+
+
+def test_a_pod_that_needs_a_class_which_the_upgrade_creates_is_renamed(release):
+    ok(release.upgrade([obj("v1", "Pod", "p", spec=pod_spec())]))
+    priority = obj("scheduling.k8s.io/v1", "PriorityClass", release.namespace, value=5)
+    pod = obj("v1", "Pod", "p", spec=pod_spec(priorityClassName=release.namespace))
+    assert "renamed to p-" in ok(release.postrender("plan", [priority, pod])).stdout
+
+
+def test_a_refusal_for_another_field_is_not_blamed_on_a_harmless_suspect(release):
+    ok(release.upgrade([statefulset()]))
+    new = statefulset(podManagementPolicy="OrderedReady", updateStrategy={"type": "OnDelete"})
+    assert "block" not in ok(release.postrender("plan", [new])).stdout
+
+
+def test_a_rename_warns_where_cleanup_on_fail_could_delete_both_objects(release):
+    ok(release.upgrade([binding()]))
+    assert "--cleanup-on-fail deletes" in ok(release.upgrade([binding("edit")], "--cleanup-on-fail", "--wait")).stderr
+    assert "--cleanup-on-fail deletes" not in ok(release.upgrade([binding("admin")], "--cleanup-on-fail")).stderr

@@ -20,7 +20,7 @@ _VALUED = frozenset({
 _SHORT = {
     "a": "--api-versions", "f": "--values", "l": "--labels", "n": "--namespace", "o": "--output", "s": "--show-only",
 }  # fmt: skip
-_OFF = ("false", "0", "f", "none")
+_OFF = ("false", "0", "f", "none", "hookonly")
 _MAX_ANCESTORS = 8
 
 
@@ -42,6 +42,11 @@ class Caller:
     @property
     def changes_cluster(self) -> bool:
         return self.verb != "template" and not self._is_on("--dry-run")
+
+    def deletes_after_failure(self, has_late_hooks: bool) -> bool:
+        """Whether Helm may fail once all is applied, and then delete what it created and not roll back."""
+        rolls_back = self._is_on("--atomic") or self._is_on("--rollback-on-failure")
+        return self._is_on("--cleanup-on-fail") and not rolls_back and (has_late_hooks or self._is_on("--wait"))
 
     def release(self) -> str | None:
         """The release being upgraded; None for an install or a plain template. Never a guess."""

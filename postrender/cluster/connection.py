@@ -31,7 +31,7 @@ class Connection:
     """Our flags win over the calling Helm's, and those over the environment."""
 
     def __init__(self, options: Options, caller: Caller | None) -> None:
-        self.options = options
+        self.options, self.caller = options, caller
         default = (os.environ.get("HELM_BIN") or "helm", "")
         self._helm, folder = (caller and caller.program_and_folder()) or default
         self._values: dict[str, str] = {}

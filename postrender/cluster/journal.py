@@ -11,6 +11,8 @@ from postrender.errors import Error
 from postrender.files import read_text, state_folder, write_private
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import Resource
+from postrender.manifest.scalars import inline
+from postrender.manifest.stream import Stream
 
 _FORMAT = 1
 
@@ -43,7 +45,7 @@ class Journal:
 
     def unfinished(self) -> list[Swap]:
         swaps = []
-        for path in sorted(glob(os.path.join(escape(self.folder), "*.journal"))):
+        for path in self._files("*.journal"):
             try:
                 swaps.append(Swap(**json.loads(read_text(path, path))[f"v{_FORMAT}"]))
             except (ValueError, TypeError, KeyError):
@@ -58,11 +60,23 @@ class Journal:
         self._write(path, swap.old)
         return path
 
+    def remember(self, new: Resource) -> None:
+        """Keeps the chart's form of the last object that was recreated under each name."""
+        key = hashlib.sha256(f"{new.group} {new.namespace} {new.label}".encode()).hexdigest()[:12]
+        self._write(os.path.join(self.folder, f"{key}.recreated"), new.data)
+
+    def remembered(self) -> Stream:
+        objects = (json.loads(read_text(path, path)) for path in self._files("*.recreated"))
+        return Stream("".join(f"---\n{inline(data)}\n" for data in objects), "an earlier recreate")
+
     def record(self, swap: Swap) -> None:
         self._write(self._path(swap), {f"v{_FORMAT}": asdict(swap)})
 
     def close(self, swap: Swap) -> None:
         os.remove(self._path(swap))
+
+    def _files(self, pattern: str) -> list[str]:
+        return sorted(glob(os.path.join(escape(self.folder), pattern)))
 
     def _path(self, swap: Swap) -> str:
         return os.path.join(self.folder, f"{swap.uid}.journal")

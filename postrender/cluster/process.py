@@ -8,6 +8,7 @@ from typing import NamedTuple
 from postrender.errors import Error
 from postrender.options import seconds
 
+LACKS_ANOTHER = r"^Error from server \(Forbidden\).*(not found|was found)"
 # Their stderr quotes variables and Secret data, so a failure is described in our own words.
 _CAUSES = (
     (r"context .* does not exist|context was not found", "the kubeconfig has no such context"),
@@ -20,6 +21,7 @@ _CAUSES = (
     (r"unreachable|connection refused|was refused|Unable to connect|dial tcp", "the cluster is unreachable"),
     (r"failed calling webhook", "an admission webhook did not answer"),
     (r"denied the request|denied request", "an admission policy denied it"),
+    (LACKS_ANOTHER, "it refers to an object that does not exist yet"),
     (r"already allocated", "its address or port is already allocated"),
     (r"exceeded quota", "a quota is full"),
     (r"[Ff]orbidden: User|\(Forbidden\)", "permission was denied"),

@@ -1,15 +1,16 @@
 """Reading a release's revisions, through Helm, so that every storage driver works."""
 
 import json
+import re
 from functools import cached_property
 from typing import NamedTuple
 
+from postrender.baseline import Baseline
 from postrender.cluster.connection import Connection
 from postrender.cluster.dryrun import DryRun
 from postrender.cluster.process import Call
 from postrender.errors import Error
 from postrender.manifest.stream import Stream
-from postrender.pipeline import Baseline
 
 # One call gives all that an ordinary upgrade needs. YAML cannot hold a NUL, so one parts hooks from manifest.
 _TEMPLATE = (
@@ -69,16 +70,24 @@ class Release:
         baseline.later, baseline.hooks = [stored.manifest for stored in later], self.latest.hooks
         baseline.judge, baseline.kubectl = DryRun(connection).judge, connection.kubectl_words()
         baseline.recreate_command = f"{render} | {recreate}  # with your chart and values; or: make recreate"
+        has_late_hooks = any("post-upgrade" in hook.text for hook in self.latest.hooks.documents)
+        baseline.late_failure_deletes = bool(
+            connection.caller and connection.caller.deletes_after_failure(has_late_hooks)
+        )
         return baseline
 
     def _history(self) -> tuple[Stored | None, list[Stored]]:
         reply = self.connection.helm("history", "--output=json", "--", self.name).reply()
         history = json.loads(reply.or_fail(f"read the history of release {self.where}"))
-        statuses = {entry["revision"]: entry["status"] for entry in history}
-        # A rollback that fails on Helm 3 leaves no deployed revision: it marks the one in force as superseded.
-        bases = ([n for n in statuses if statuses[n] == status] for status in ("deployed", "superseded"))
-        base = max(next(filter(None, bases), [0]))
-        later = [self.revision(number) for number in sorted(statuses, reverse=True) if number > base]
+        deployed = [entry["revision"] for entry in history if entry["status"] == "deployed"]
+        # A failed rollback marks the revision before it as superseded, be that the one in force or another failure.
+        once_deployed = [
+            entry["revision"]
+            for entry in history
+            if entry["status"] == "superseded" and not re.match(r'\w+ ".*?" failed', entry["description"])
+        ]
+        base = max(deployed or once_deployed, default=0)
+        later = [self.revision(entry["revision"]) for entry in reversed(history) if entry["revision"] > base]
         return self.revision(base) if base else None, later
 
     def _start(self, *flags: str) -> Call:

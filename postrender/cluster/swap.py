@@ -13,12 +13,8 @@ from postrender.manifest.pointer import Object, find, get, get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.selector import terms
 
-_AGAIN = "Run the same command again to finish"
+_NOT_FOUND = r"Error from server \(NotFound\)"
 _CREATE_FLAGS = ("--field-manager=helm", "--validate=false", "--filename=-", "--output=name")
-
-
-class Undone(Error):
-    """The create was refused, and the old object is back."""
 
 
 class Swapper:
@@ -42,12 +38,13 @@ class Swapper:
                 self._restore()
             if self._swap.keeps_owners or self._swap.undoing:
                 self._restore_owners()
-        except Error as error:
-            raise Error(f"{self._swap.label}: {error}. {_AGAIN}; the old object is in {self._journal.folder}") from None
+        except (Error, KeyboardInterrupt) as error:
+            advice = f"Run the same command again to finish; the old object is saved in {self._journal.folder}"
+            raise Error(f"{self._swap.label}: {str(error) or 'interrupted'}. {advice}") from None
         self._journal.close(self._swap)
         if self._swap.undoing:
             cause = f" ({refusal.cause})" if refusal else ""
-            raise Undone(f"{self._swap.label}: the new object was refused{cause}, so the old one is back")
+            raise Error(f"{self._swap.label}: the new object was refused{cause}, so the old one is back")
 
     def _delete(self) -> None:
         if self.never_began():
@@ -66,7 +63,9 @@ class Swapper:
             return None
         self._note_orphans()
         # Before the create, or the new controller would not adopt them, and would start pods of its own.
-        reply = self._relabel(dict.fromkeys(self._swap.old_labels, self._swap.labels)) or self._apply(self._swap.new)
+        reply = self._relabel(dict.fromkeys(self._swap.old_labels, self._swap.labels))
+        if reply.ok:
+            reply = self._apply(self._swap.new)
         if reply.ok or self.live():  # a create may have worked although its answer was lost
             return None
         self._swap.undoing = True
@@ -75,10 +74,9 @@ class Swapper:
 
     def _restore(self) -> None:
         if not self.live():
-            failure = self._relabel(self._swap.old_labels) if self._swap.old_labels else None
+            relabelled = self._relabel(self._swap.old_labels)
             self._plain_create(self._swap.old).or_fail("create either the new object or the old one")
-            if failure:
-                failure.or_fail("put back the labels of what it owned")
+            relabelled.or_fail("put back the labels of what it owned")
 
     def _note_orphans(self) -> None:
         """What matches the old selector and has no controller is what the old object owned."""
@@ -93,17 +91,18 @@ class Swapper:
                 swap.old_labels.setdefault(address_of(Resource(orphan)), {key: labels.get(key) for key in swap.labels})
         self._journal.record(swap)
 
-    def _relabel(self, labels_by_address: dict[str, Object]) -> Reply | None:
-        """One call for all that get the same labels, since nothing controls them meanwhile. Returns a failure."""
+    def _relabel(self, labels_by_address: dict[str, Object]) -> Reply:
+        """One call for all that get the same labels, since nothing controls them meanwhile."""
         batches: dict[tuple[str, ...], list[str]] = {}
         for address, labels in labels_by_address.items():
             words = tuple(f"{key}-" if value is None else f"{key}={value}" for key, value in labels.items())
             batches.setdefault(words, []).append(address)
         for words, addresses in batches.items():
             reply = self._kubectl("label", "--overwrite", "--", *addresses, *words)
-            if not reply.ok and (reply.says(r"^(?!Error from server \(NotFound\)).+") or not reply.err):
+            only_gone = reply.says(_NOT_FOUND) and not reply.says(rf"^(?!{_NOT_FOUND}).")
+            if not (reply.ok or only_gone):
                 return reply
-        return None
+        return Reply(True, "", "")
 
     def _apply(self, data: Object) -> Reply:
         """As Helm 4 would have made it: after `kubectl create`, its next upgrade would conflict."""

@@ -1,28 +1,23 @@
 """`postrender recreate`: finds what must be replaced, checks all of it, asks, and only then replaces."""
 
 import json
-from collections.abc import Iterator
 
-from postrender.cluster.connection import Connection, address_of
-from postrender.cluster.dryrun import DryRun
+from postrender.cluster.connection import Connection
 from postrender.cluster.journal import Journal, Swap
+from postrender.cluster.preflight import caveats_of, obstacles_to, prepare
 from postrender.cluster.release import Release
 from postrender.cluster.swap import Swapper
 from postrender.commands.render import read_input, require_objects, write_report
-from postrender.config import Config, built_in
+from postrender.config import Config
 from postrender.errors import Error
 from postrender.findings import Finding
-from postrender.manifest.pods import pod_of
 from postrender.manifest.pointer import get, get_text
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 from postrender.options import Options
 from postrender.output.report import change_lines, notices
 from postrender.output.streams import tell, write_out
-from postrender.passes.fields import suspects
-from postrender.passes.immutables import Replacement
 from postrender.passes.rollback import plan_rollback
-from postrender.passes.successor import claim_templates, creatable, selector_labels, successor, takes_new_form
 from postrender.passes.verdicts import LEFT_TO_HELM, Verdict
 from postrender.pipeline import Result, process
 
@@ -36,11 +31,14 @@ def recreate(options: Options) -> int:
     session = _Session(options, config, release)
     if not session.finish_interrupted():
         return 1
+    baseline = release.baseline()
+    # What an earlier run made is in no revision until an upgrade follows, and the user may want it undone.
+    baseline.later.append(session.journal.remembered())
     if stream:
-        result = process(stream, config, options, release.baseline)
+        result = process(stream, config, options, lambda: baseline)
     else:
         target = release.revision(int(str(options.get("--revision")))).manifest
-        result = plan_rollback(Stream("".join(target.render()), target.origin), config, options, release.baseline())
+        result = plan_rollback(target, config, options, baseline)
     write_report(result, options)
     return session.replace(result)
 
@@ -83,9 +81,11 @@ class _Session:
         obstacles = [finding for finding in result.findings if finding.type == "block" and finding not in mended]
         invalid = [finding.resource for finding in result.findings if finding.message == LEFT_TO_HELM]
         obstacles += [Finding("block", resource, Verdict.INVALID.value) for resource in invalid]
-        swaps = [self._prepare(replacement) for replacement in result.replacements]
+        swaps = [prepare(replacement, self.release, self.config) for replacement in result.replacements]
         for replacement, swap in zip(result.replacements, swaps, strict=True):
-            obstacles += [Finding("block", replacement.policy.resource, why) for why in self._obstacles(swap)]
+            obstacles += [
+                Finding("block", replacement.policy.resource, why) for why in obstacles_to(swap, self.connection)
+            ]
         if obstacles:
             tell(notices(Result(result.stream, result.baseline, obstacles), quiet=True))
             return 1
@@ -94,60 +94,18 @@ class _Session:
             return 0
         self._say(f"To be deleted and created again, in {self.where}:")
         for replacement, swap in zip(result.replacements, swaps, strict=True):
-            lines = [*change_lines(replacement.block), *_caveats(replacement, swap)]
+            lines = [*change_lines(replacement.block), *caveats_of(replacement, swap)]
             self._say("\n    ".join([f"  {swap.label}", *lines]))
         if not self._confirmed("Recreate?"):
             return 1
         for replacement in result.replacements:
-            swap = self._prepare(replacement)  # afresh: the object may have been scaled while we waited for an answer
+            swap = prepare(replacement, self.release, self.config)  # afresh: it may have been scaled while we asked
+            self.journal.remember(replacement.policy.resource)
             self._say(f"{swap.label}: saved as {self.journal.save_old(swap)}")
             Swapper(self.connection, self.journal, swap).carry_out()
             self._say(f"{swap.label}: recreated")
         self._say(f"Now run the {'rollback' if self.options.has('--revision') else 'upgrade'}.")
         return 0
-
-    def _prepare(self, replacement: Replacement) -> Swap:
-        new, rules, outcome = replacement.policy.resource, replacement.policy.rules, replacement.outcome
-        if outcome.verdict is not Verdict.REFUSED:
-            raise Error(f"{new.label}: nothing is deleted on the table's word alone, and {outcome.verdict.value}")
-        found = self.connection.get(address_of(new), "--show-managed-fields", namespace=new.namespace)
-        if not found:
-            raise Error(f"{new.label} has just been deleted by someone else; run the command again")
-        live, pod, whole = found[0], pod_of(new, self.config.workloads), takes_new_form(rules)
-        owner = {
-            "meta.helm.sh/release-name": self.release.name,
-            "meta.helm.sh/release-namespace": self.connection.namespace,
-        }
-        # Beside the fields that stand in the way, a default that is now spelled out does no harm to take.
-        changes = [change for change in suspects(outcome.old, new, rules) if change.field] or outcome.changes
-        replacing = successor(live, new, changes, rules, owner).data
-        is_built_in = any(new.is_of(rule) for rule in built_in("immutable")["immutable"])
-        return Swap(
-            old=creatable(live, rules).data,
-            new=replacing,
-            uid=get_text(live, "/metadata/uid"),
-            owners=get(live, "/metadata/managedFields") or [],
-            keeps_owners=not whole,
-            orphans=not whole and (pod is not None or not is_built_in),
-            owned_kinds=pod.rule.get("owns", []) if pod else [],
-            labels=selector_labels(live, replacing) if pod and not whole else {},
-            revision=self.revision,
-        )
-
-    def _obstacles(self, swap: Swap) -> Iterator[str]:
-        new = Resource(swap.new)
-        if lost := claim_templates(swap.old) - claim_templates(swap.new):
-            yield (
-                f"the claim template {', '.join(sorted(lost))} is renamed or removed, so its claims would be left "
-                "behind; move the data and delete the object yourself"
-            )
-        if objection := DryRun(self.connection).objection_to(new):
-            yield f"the server would not create the new object: {objection.cause}"
-        needs = [("delete", address_of(new))]
-        needs += [(verb, kind) for kind in swap.owned_kinds for verb in ("list", "patch") if swap.labels]
-        for verb, what in needs:
-            if not self.connection.kubectl("auth", "can-i", verb, what.lower(), namespace=new.namespace).ok:
-                yield f"you may not {verb} {what.partition('.')[0]} objects"
 
     def _confirmed(self, question: str) -> bool:
         if self.options.has("--yes"):
@@ -165,14 +123,3 @@ class _Session:
     def _say(self, line: str) -> None:
         if not (self.options.has("--quiet") and self.options.has("--yes")):
             write_out([line + "\n"])
-
-
-def _caveats(replacement: Replacement, swap: Swap) -> Iterator[str]:
-    if cost := replacement.policy.cost("recreate"):
-        yield cost
-    if swap.owned_kinds and swap.orphans:
-        yield "its pods keep running, and stay as they are until they roll"
-    if any(change.field == "/spec/volumeClaimTemplates" for change in replacement.outcome.changes):
-        yield "its existing claims keep their size and class; resize them yourself"
-    if added := claim_templates(swap.new) - claim_templates(swap.old):
-        yield f"its pods lack the claim {', '.join(sorted(added))}, and may not roll until you delete them one by one"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from postrender.baseline import Baseline
 from postrender.cluster.caller import Caller
 from postrender.config import Config
 from postrender.errors import Error
@@ -11,7 +12,7 @@ from postrender.manifest.stream import Stream
 from postrender.options import Options
 from postrender.output import report
 from postrender.output.streams import tell, write_out
-from postrender.pipeline import Baseline, Result, process
+from postrender.pipeline import Result, process
 
 
 def filter_manifests(options: Options, caller: Caller | None) -> int:

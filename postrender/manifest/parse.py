@@ -106,7 +106,7 @@ def _likely_cause(text: str, offset: int) -> str | None:
     if text.startswith("```", offset):
         return "found a Markdown fence; remove the ``` lines"
     line_before = text.rfind("\n", 0, max(0, text.rfind("\n", 0, offset))) + 1
-    if "\xa0" in text[line_before : offset + 1]:
+    if "\xa0" in text[line_before:offset] + text[offset:].partition("\n")[0]:
         return "found a no-break space on this line or the one before; retype it as a plain space"
     return None
 

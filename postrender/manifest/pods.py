@@ -73,6 +73,10 @@ def mounts(container: Object, pointer: str = "") -> list[tuple[str, Object]]:
     return [entry for entry in find(container, "/volumeMounts/*", pointer) if isinstance(entry[1], dict)]
 
 
+def config_sources(stream: Stream) -> list[Resource]:
+    return [resource for resource in stream.select({"ConfigMap", "Secret"}) if not resource.group]
+
+
 def pod_of(resource: Resource, workloads: list[Object]) -> Pod | None:
     kind = resource.kind
     rule = next((rule for rule in workloads if rule["kind"] == kind and resource.is_of(rule)), None)

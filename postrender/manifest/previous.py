@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from postrender.manifest.index import in_namespace
 from postrender.manifest.resource import HELM_FILENAME, Resource
@@ -20,7 +19,6 @@ class Revision:
     """Parses only the documents that differ from the new stream's, and keeps few of them in memory."""
 
     def __init__(self, stream: Stream, new: Stream, namespace: str) -> None:
-        self.stream = stream
         self._namespace = namespace
         by_text = {_fingerprint(document): document for document in stream.documents}
         self._twins = {document: twin for document in new.documents if (twin := by_text.get(_fingerprint(document)))}
@@ -56,9 +54,11 @@ class Revision:
         return places
 
 
-class Previous(NamedTuple):
-    deployed: Revision
-    later: list[Revision]  # those that failed since, newest first
+class Previous:
+    def __init__(self, streams: list[Stream], new: Stream, namespace: str) -> None:
+        """`streams` are the deployed revision, and then those that failed since, newest first."""
+        self.streams = streams
+        self.deployed, *self.later = (Revision(stream, new, namespace) for stream in streams)
 
     def versions(self, resource: Resource) -> list[Resource]:
         """What the live object may look like, the likeliest first."""

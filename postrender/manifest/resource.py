@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from postrender.manifest.stream import Document
 
 ORIGINAL_NAME = "postrender/original-name"
+STRATEGY = "postrender/on-immutable-change"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
 # Charts often give these a namespace, which the server ignores.
 CLUSTER_SCOPED = frozenset({

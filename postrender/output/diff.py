@@ -14,8 +14,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def diffs(result: Result, rendered: list[str]) -> Iterator[str]:
-    baseline = result.baseline
-    redactor = Redactor([result.stream, *filter(None, [baseline.deployed]), *baseline.later])
+    redactor = Redactor([result.stream, *result.baseline.streams])
     for document, text in zip(result.stream.documents, rendered, strict=True):
         if text == document.text:
             continue

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from shlex import join as shell_join
 
+from postrender.baseline import Baseline
 from postrender.findings import Finding
 from postrender.manifest.index import Index
 from postrender.manifest.pointer import dotted, get_text
@@ -15,24 +16,29 @@ _BEFORE_THE_RENAME = {"pre-upgrade", "pre-rollback"}
 _INSTALL_ONLY = {"pre-install", "post-install"}
 
 
-def review(immutables: Immutables, deployed_hooks: Stream, kubectl: list[str]) -> list[Finding]:
-    """`kubectl` is the start of a command line that reaches the release's cluster."""
-    findings = list(_leftovers(immutables, kubectl))
+def review(immutables: Immutables, baseline: Baseline) -> list[Finding]:
+    findings = list(_leftovers(immutables, baseline))
     if immutables.renames:
-        findings += [*_broken_hooks(immutables, deployed_hooks), *_unknown_references(immutables)]
+        findings += [*_broken_hooks(immutables, baseline.hooks or Stream("")), *_unknown_references(immutables)]
     for rename in immutables.renames:
-        findings += _costs(immutables, rename, kubectl)
+        findings += _costs(rename, baseline)
     return findings
 
 
-def _costs(immutables: Immutables, rename: Rename, kubectl: list[str]) -> Iterator[Finding]:
+def _costs(rename: Rename, baseline: Baseline) -> Iterator[Finding]:
     resource, old = rename.policy.resource, rename.old
     if rename.is_new and old:
         if cost := rename.policy.cost("rename"):
             yield Finding("warning", resource, cost)
+        if baseline.late_failure_deletes:
+            message = (
+                "if the wait or a post-upgrade hook fails, --cleanup-on-fail deletes the new object after Helm has "
+                "deleted the old; then roll back or upgrade again"
+            )
+            yield Finding("warning", resource, message)
         if old.annotations.get("helm.sh/resource-policy") == "keep":
             message = f"helm.sh/resource-policy is keep, so {old.name} stays in force until you delete it"
-            yield Finding("warning", resource, message, ways=(_delete(old, immutables, kubectl),))
+            yield Finding("warning", resource, message, ways=(_delete(old, baseline),))
     if resource.kind == "Secret":
         message = f"a chart's `lookup` will not find it as {resource.name}, and may generate new values"
         yield Finding("warning", resource, message)
@@ -75,34 +81,32 @@ def _broken_hooks(immutables: Immutables, deployed_hooks: Stream) -> Iterator[Fi
                 yield Finding("warning", target, f"it is now {target.name}, but {problem}")
 
 
-def _leftovers(immutables: Immutables, kubectl: list[str]) -> Iterator[Finding]:
+def _leftovers(immutables: Immutables, baseline: Baseline) -> Iterator[Finding]:
     """Helm never deletes what only a failed revision holds."""
-    previous = immutables.situation.previous
-    if not previous or not previous.later:
+    if not (baseline.deployed and baseline.later):
         return
-    namespace = immutables.situation.namespace
 
     def identity(resource: Resource) -> tuple[str, ...]:
-        return resource.group, resource.kind, resource.namespace or namespace, resource.name
+        return resource.group, resource.kind, resource.namespace or baseline.namespace, resource.name
 
     def objects(stream: Stream) -> Iterator[Resource]:
         return (resource for document in stream.documents for resource in document.original())
 
     seen = {identity(resource) for resource in immutables.situation.stream.mentioning("kind")}
-    seen |= {identity(resource) for resource in objects(previous.deployed.stream)}
-    for revision in previous.later:
-        for old in objects(revision.stream):
+    seen |= {identity(resource) for resource in objects(baseline.deployed)}
+    for revision in baseline.later:
+        for old in objects(revision):
             if old.name and identity(old) not in seen:
                 seen.add(identity(old))
-                message = f"{revision.stream.origin} failed, and may have left {old.kind}/{old.name} behind"
+                message = f"{revision.origin} failed, and may have left {old.kind}/{old.name} behind"
                 rules = immutables.situation.config.immutable_rules(old)
                 if any("recreate" in rule.get("never", ()) for rule in rules):
                     message += "; it may hold data, so look before you delete it"
-                yield Finding("warning", None, message, ways=(_delete(old, immutables, kubectl),))
+                yield Finding("warning", None, message, ways=(_delete(old, baseline),))
 
 
-def _delete(old: Resource, immutables: Immutables, kubectl: list[str]) -> str:
-    namespace = get_text(old.data, "/metadata/namespace") or immutables.situation.namespace
+def _delete(old: Resource, baseline: Baseline) -> str:
+    namespace = get_text(old.data, "/metadata/namespace") or baseline.namespace
     kind = f"{old.kind.lower()}.{old.group}".removesuffix(".")
     where = [f"--namespace={namespace}"] if namespace else []
-    return shell_join([*kubectl, *where, "delete", "--ignore-not-found", f"{kind}/{old.name}"])
+    return shell_join([*baseline.kubectl, *where, "delete", "--ignore-not-found", f"{kind}/{old.name}"])

@@ -9,7 +9,7 @@ from postrender.errors import Error
 from postrender.findings import Finding
 from postrender.hints import Any
 from postrender.manifest.index import Index
-from postrender.manifest.pods import Pod, Read, env_reads, mounts, pods_in
+from postrender.manifest.pods import Pod, Read, config_sources, env_reads, mounts, pods_in
 from postrender.manifest.pointer import Object, get_text, join
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
@@ -52,7 +52,7 @@ def add_checksums(stream: Stream, config: Config, namespace: str, hmac_key: byte
 
 def source_index(stream: Stream, namespace: str) -> Index:
     """Of hooks, only those that run before an upgrade; a regular object of the same name is applied after them."""
-    sources = [resource for resource in stream.select(SOURCE_KINDS.values()) if not resource.group]
+    sources = config_sources(stream)
     hooks = [source for source in sources if "pre-upgrade" in source.hooks]
     return Index(hooks + [source for source in sources if not source.hooks], namespace)
 

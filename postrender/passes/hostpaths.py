@@ -6,7 +6,7 @@ from typing import NamedTuple
 from postrender.config import Config
 from postrender.findings import Finding
 from postrender.manifest.index import Index
-from postrender.manifest.pods import Pod, env_reads, mounts, pods_in
+from postrender.manifest.pods import Pod, config_sources, env_reads, mounts, pods_in
 from postrender.manifest.pointer import Object, dotted, get, get_text, join
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
@@ -25,7 +25,7 @@ class Reader(NamedTuple):
 
 def rewrite_host_paths(stream: Stream, config: Config, moves: Moves, namespace: str) -> list[Finding]:
     findings = []
-    sources = [resource for resource in stream.select({"ConfigMap", "Secret"}) if not resource.group]
+    sources = config_sources(stream)
     # A hook and a regular object may share a name, and take turns under it.
     indexes = [Index((s for s in sources if bool(s.hooks) is is_hook), namespace) for is_hook in (False, True)]
     readers: dict[Resource, list[Reader]] = {source: [] for source in sources}

@@ -8,13 +8,13 @@ from postrender.findings import Finding, ShownChange
 from postrender.manifest.index import Index
 from postrender.manifest.pointer import dotted, join
 from postrender.manifest.previous import Previous
-from postrender.manifest.resource import ORIGINAL_NAME, Resource
+from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Resource
 from postrender.manifest.stream import Stream
 from postrender.passes.digest import suffixed_name
 from postrender.passes.fields import Change, comparable, immutable_values
 from postrender.passes.redact import Redactor
 from postrender.passes.references import follow, references_of
-from postrender.passes.strategies import ANNOTATION, Policy, can_hold
+from postrender.passes.strategies import Policy, can_hold
 from postrender.passes.verdicts import Judge, Outcome, assess
 
 # Holding one field can lay bare another, which was only suspected.
@@ -53,16 +53,21 @@ class Immutables:
         self.findings: list[Finding] = []
         self.renames: list[Rename] = []
         self.replacements: list[Replacement] = []
-        revisions = [situation.previous.deployed, *situation.previous.later] if situation.previous else []
-        self._redactor = Redactor([situation.stream, *(revision.stream for revision in revisions)])
+        earlier = situation.previous.streams if situation.previous else []
+        self._redactor = Redactor([situation.stream, *earlier])
         self._settled: set[Resource] = set()
         self._unused_flags = set(situation.strategies)
-        resources = self._concerned([revision.stream for revision in revisions])
-        self.index = Index((resource for resource in resources if not resource.hooks), situation.namespace)
-        self.hooks = Index((resource for resource in resources if resource.hooks), situation.namespace)
+        self._resources = self._concerned(earlier)
+        self._index = Index((resource for resource in self._resources if not resource.hooks), situation.namespace)
+        self._hooks = Index((resource for resource in self._resources if resource.hooks), situation.namespace)
+
+    def settle(self, resources: list[Resource]) -> None:
         for resource in resources:
             self._settle(resource)
-        for resource in resources if self.renames else ():  # again, for objects that refer to each other
+
+    def settle_the_rest(self) -> None:
+        self.settle(self._resources)
+        for resource in self._resources if self.renames else ():  # again, for objects that refer to each other
             self._follow_references(resource)
         for flag in sorted(self._unused_flags):
             self.findings.append(Finding("warning", None, f"--strategy {flag} matches no object"))
@@ -70,7 +75,7 @@ class Immutables:
     def _concerned(self, earlier: list[Stream]) -> list[Resource]:
         stream, config = self.situation.stream, self.situation.config
         kinds = {rule["kind"] for rule in (*config.immutable, *config.references, *config.workloads)}
-        asked = stream.mentioning(ANNOTATION, *(flag.partition("/")[2] for flag in self.situation.strategies))
+        asked = stream.mentioning(STRATEGY, *(flag.partition("/")[2] for flag in self.situation.strategies))
         renamed = [document for old in earlier for document in old.documents if ORIGINAL_NAME in document.text]
         kinds |= {resource.kind for document in renamed for resource in document.original()}
         return stream.select(kinds | {resource.kind for resource in asked})
@@ -90,15 +95,16 @@ class Immutables:
                 self._decide(policy)
 
     def _follow_references(self, resource: Resource) -> None:
-        for reference in list(references_of(resource, self.situation.config, self.index)):
+        for reference in list(references_of(resource, self.situation.config, self._index)):
             target = reference.target
             self._settle(target)
-            if not (resource.hooks and self.hooks.find(target.kind, target.chart_name, resource.namespace)):
+            if not (resource.hooks and self._hooks.find(target.kind, target.chart_name, resource.namespace)):
                 follow(resource, reference)
 
     def _decide(self, policy: Policy) -> None:
         resource, previous = policy.resource, self.situation.previous
         versions = previous.versions(resource) if previous else []
+        policy.versions += versions
         may_rename = policy.asked in (None, "rename") and not policy.refusal("rename")
         if not versions:
             suffixed = any(rule.get("alwaysRename") and resource.meets(rule) for rule in policy.rules)
@@ -114,7 +120,7 @@ class Immutables:
         same_name = [old for old in versions if old.name == current.name]
         if policy.asked != "ignore" and self._resolve(policy, same_name):
             return
-        if current.name != resource.chart_name or current.name != resource.name:
+        if {resource.name, resource.chart_name} != {current.name}:
             self._set_name(resource, current.name)
             self.renames.append(Rename(policy, current, is_new=False))
 
@@ -176,7 +182,8 @@ class Immutables:
         elif strategy == "hold":
             message = "an immutable field changed, and cannot be held: the deployed value does not fit the new object"
         else:
-            message = f"an immutable field changed, and {policy.refusal('recreate') or 'it has no strategy'}"
+            why = policy.refusal(policy.asked) or policy.refusal("recreate") or "it has no strategy"
+            message = f"an immutable field changed, and {why}"
         block = self._block(policy, message, outcome, strategy)
         if strategy == "recreate":
             self.replacements.append(Replacement(policy, outcome, block))

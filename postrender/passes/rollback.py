@@ -1,21 +1,21 @@
 """What stands in the way of a rollback, which skips post-renderers and so can neither rename nor hold."""
 
+from postrender.baseline import Baseline
 from postrender.config import Config
 from postrender.findings import Finding
-from postrender.manifest.previous import Previous, Revision
+from postrender.manifest.previous import Previous
 from postrender.manifest.stream import Stream
 from postrender.options import Options
 from postrender.passes.immutables import Replacement, shown_changes
 from postrender.passes.redact import Redactor
 from postrender.passes.strategies import Policy
 from postrender.passes.verdicts import assess, no_server
-from postrender.pipeline import Baseline, Result
+from postrender.pipeline import Result
 
 
 def plan_rollback(target: Stream, config: Config, options: Options, baseline: Baseline) -> Result:
-    streams = [baseline.deployed or Stream(""), *baseline.later]
-    deployed, *later = (Revision(stream, target, baseline.namespace) for stream in streams)
-    previous, redactor = Previous(deployed, later), Redactor([target, *streams])
+    previous = Previous(baseline.streams, target, baseline.namespace)
+    redactor = Redactor([target, *baseline.streams])
     result = Result(target, baseline, [])
     for resource in target.mentioning("kind"):
         policy = Policy(resource, config, options.strategies)

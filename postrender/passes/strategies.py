@@ -3,12 +3,10 @@
 from postrender.config import Config, setting
 from postrender.errors import Error, unknown
 from postrender.manifest.pointer import Object, get, get_map
-from postrender.manifest.resource import Resource
+from postrender.manifest.resource import STRATEGY, Resource
 from postrender.manifest.selector import terms
 from postrender.options import STRATEGIES, flag_key
 from postrender.passes.fields import EVERY_FIELD, Change
-
-ANNOTATION = "postrender/on-immutable-change"
 
 
 class Policy:
@@ -16,11 +14,12 @@ class Policy:
 
     def __init__(self, resource: Resource, config: Config, flags: dict[str, str]) -> None:
         self.resource = resource
+        self.versions = [resource]  # and the deployed ones, once they are known
         self.rules = config.immutable_rules(resource)
         own = [rule for rule in config.own("immutable") if resource.is_of(rule) and resource.meets(rule)]
-        annotated = str(resource.annotations.get(ANNOTATION) or "").strip()
+        annotated = str(resource.annotations.get(STRATEGY) or "").strip()
         if annotated and annotated not in STRATEGIES:
-            raise Error(f"{resource.label}: {ANNOTATION}: {unknown('strategy', annotated, STRATEGIES)}")
+            raise Error(f"{resource.label}: {STRATEGY}: {unknown('strategy', annotated, STRATEGIES)}")
         self.flag = flag_key(resource.label)
         self.asked: str | None = flags.get(self.flag) or annotated or setting(own, "strategy")
         if self.asked and not setting(self.rules, "fields"):
@@ -33,7 +32,7 @@ class Policy:
     def refusal(self, strategy: str | None) -> str | None:
         """Why the strategy is never used on this object, if it isn't."""
         for rule in self.rules:
-            if strategy in rule.get("never", ()) and self.resource.meets(rule):
+            if strategy in rule.get("never", ()) and any(version.meets(rule) for version in self.versions):
                 return f"a {self.resource.kind} is never {strategy}d: {rule.get('reason', 'the config says so')}"
         return None
 

@@ -13,7 +13,7 @@ from postrender.manifest.selector import terms
 from postrender.passes.fields import Change, comparable
 
 _CLAIM_NAMES = "/spec/volumeClaimTemplates/*/metadata/name"
-_KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
+_KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences", "finalizers")
 
 
 def creatable(live: Object, rules: list[Object]) -> Resource:

@@ -16,10 +16,11 @@ class Verdict(Enum):
     NO_KUBECTL = "kubectl is not on the PATH"
     NOT_PERMITTED = "you may not patch it, so the server could not be asked"
     NO_DRY_RUN = "an admission webhook does not support dry runs"
+    LACKS_ANOTHER = "it refers to an object that does not exist yet"
     NO_SERVER = "--previous asks no server"
 
 
-Judge = Callable[[Resource, Resource], Verdict]
+Judge = Callable[[Resource, Resource, list[str]], Verdict]  # the old object, the new, and the suspect fields
 LEFT_TO_HELM = f"left to Helm: {Verdict.INVALID.value}"
 _ANSWERS = (Verdict.ACCEPTED, Verdict.REFUSED, Verdict.INVALID)
 
@@ -36,7 +37,7 @@ class Outcome(NamedTuple):
         return LEFT_TO_HELM if self.verdict is Verdict.INVALID else None
 
 
-def no_server(old: Resource, new: Resource) -> Verdict:
+def no_server(old: Resource, new: Resource, fields: list[str]) -> Verdict:
     return Verdict.NO_SERVER
 
 
@@ -48,7 +49,8 @@ def assess(versions: list[Resource], new: Resource, rules: list[Object], judge: 
         if not changes:
             continue
         asked.append(old.data)
-        verdict, by_table = judge(old, new), [change for change in changes if change.refused]
+        verdict = judge(old, new, [change.field for change in changes])
+        by_table = [change for change in changes if change.refused]
         if verdict is Verdict.REFUSED:
             return Outcome(old, by_table or changes, verdict)
         if verdict is not Verdict.ACCEPTED:
