@@ -87,6 +87,13 @@ def test_no_secret_value_is_shown_wherever_the_chart_repeats_it(output):
         assert word not in result.stdout + result.stderr
 
 
+def test_a_line_that_ends_like_the_diffs_heading_is_masked_too():
+    web = workload(pod=reading())
+    web["spec"]["template"]["metadata"]["annotations"] = {"note": f"{PASSWORD} (chart)"}
+    text = ok(postrender([secret(), configmap(), web], "plan", "--diff")).stdout
+    assert "note: (hidden) (chart)" in text
+
+
 @pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_a_terminal_gets_colour_unless_it_asks_for_none(env, coloured):
     code, screen = on_terminal(POSTRENDER, "plan", stdin=text_of([configmap(), workload(pod=reading())]), env=env)

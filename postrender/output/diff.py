@@ -25,8 +25,8 @@ def diffs(result: Result, rendered: list[str]) -> Iterator[str]:
             before = [line for old, _ in pairs for line in _masked(old, old)]
             after = [line for old, new in pairs for line in _masked(new, old)]
         label = ", ".join(resource.label for resource in document.resources)
-        for line in unified_diff(before, after, f"{label} (chart)", f"{label} (post-rendered)", n=2, lineterm=""):
-            yield (line if line.endswith(("(chart)", "(post-rendered)")) else redactor.text(line)) + "\n"
+        lines = list(unified_diff(before, after, f"{label} (chart)", f"{label} (post-rendered)", n=2, lineterm=""))
+        yield from (line + "\n" for line in [*lines[:2], *map(redactor.text, lines[2:])])
 
 
 def _masked(resource: Resource, original: Resource) -> list[str]:
