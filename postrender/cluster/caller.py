@@ -71,6 +71,10 @@ class Caller:
         return self.flags.get(flag, ["false"])[-1].lower() not in _OFF
 
 
+def is_helm_4_plugin() -> bool:
+    return os.environ.get("HELM_PLUGIN_NAME") == "postrender"
+
+
 def find_caller() -> Caller | None:
     """The nearest ancestor that was given a post-renderer: a wrapper script may stand between."""
     ancestors = ancestors_from_proc() if sys.platform == "linux" else ancestors_from_psutil()

@@ -43,7 +43,15 @@ class Connection:
             self._values[flag] = options.get(flag) or value
         if self._values["--kube-insecure-skip-tls-verify"].lower() not in ("true", "t", "1"):
             self._values["--kube-insecure-skip-tls-verify"] = ""
-        self.namespace = self._values["--namespace"]
+
+    @property
+    def namespace(self) -> str:
+        return self._values["--namespace"]
+
+    @property
+    def server(self) -> str:
+        """Empty unless it overrides the kubeconfig's."""
+        return self._values["--kube-apiserver"]
 
     def helm(self, *arguments: str) -> Call:
         env = {variable: self._values[flag] for flag, (variable, _) in _SETTINGS.items() if variable}
@@ -80,13 +88,18 @@ class Connection:
 
     def use_namespace(self, namespace: str) -> None:
         """The release knows its namespace, where that came from the kubeconfig."""
-        self.namespace = self._values["--namespace"] = namespace
+        self._values["--namespace"] = namespace
 
     def get(self, *arguments: str, namespace: str = "") -> list[Object]:
         """The live objects; none for a name that is not found."""
         reply = self.kubectl("get", "--output=json", "--ignore-not-found", *arguments, namespace=namespace)
         found = json.loads(reply.or_fail(f"read {arguments[0]}") or '{"items": []}')
         return list(found["items"]) if found.get("kind", "List") == "List" else [found]
+
+    def patch(self, address: str, patch: Object, *flags: str, namespace: str) -> Reply:
+        """A merge patch. It goes on stdin, since it may hold a Secret's data."""
+        arguments = ("patch", address, "--type=merge", "--patch-file=/dev/stdin", "--output=name", *flags)
+        return self.kubectl(*arguments, namespace=namespace, stdin=patch)
 
     def _words(self, *flags: str) -> list[str]:
         return [f"{flag}={self._values[flag]}" for flag in flags if self._values[flag]]

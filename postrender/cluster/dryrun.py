@@ -4,13 +4,12 @@ from copy import deepcopy
 from typing import Any
 
 from postrender.cluster.connection import Connection, type_of
-from postrender.cluster.process import LACKS_ANOTHER, MissingProgram, Reply
+from postrender.cluster.process import LACKS_ANOTHER, NOT_FOUND, MissingProgram, Reply
 from postrender.errors import Error
 from postrender.manifest.pointer import Object, find, get_map, steps
 from postrender.manifest.resource import Resource
 from postrender.passes.verdicts import Verdict
 
-_NOT_FOUND = r"^Error from server \(NotFound\)"
 _NO_SUCH_KIND = r"^error: the server doesn't have a resource type"
 _NOT_PERMITTED = r"^Error from server \(Forbidden\).* is forbidden: User .* cannot "
 _NO_DRY_RUN = r"^Error from server \(BadRequest\).* does not support dry run"
@@ -47,11 +46,10 @@ class DryRun:
 
     def _try(self, patch: Object, old: Resource, new: Resource) -> Verdict:
         address = f"{type_of(new)}/{old.name}"
-        arguments = ("patch", address, "--type=merge", "--dry-run=server", "--patch-file=/dev/stdin", "--output=name")
-        reply = self._connection.kubectl(*arguments, namespace=new.namespace, stdin=patch or {"metadata": {}})
+        reply = self._connection.patch(address, patch or {"metadata": {}}, "--dry-run=server", namespace=new.namespace)
         if reply.ok or reply.says(_NO_SUCH_KIND):
             return Verdict.ACCEPTED
-        if reply.says(_NOT_FOUND):
+        if reply.says(NOT_FOUND):
             # A binding to a role that this upgrade creates is "not found" too, for a user who may not bind any role.
             exists = self._connection.get(address, namespace=new.namespace)
             return Verdict.LACKS_ANOTHER if exists else Verdict.ACCEPTED

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from postrender.errors import Error
 from postrender.options import seconds
 
+NOT_FOUND = r"^Error from server \(NotFound\)"
 LACKS_ANOTHER = r"^Error from server \(Forbidden\).*(not found|was found)"
 # Their stderr quotes variables and Secret data, so a failure is described in our own words.
 _CAUSES = (

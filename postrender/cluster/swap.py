@@ -7,13 +7,12 @@ import time
 
 from postrender.cluster.connection import Connection, address_of
 from postrender.cluster.journal import Journal, Swap
-from postrender.cluster.process import Reply, time_limit
+from postrender.cluster.process import NOT_FOUND, Reply, time_limit
 from postrender.errors import Error
 from postrender.manifest.pointer import Object, find, get, get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.selector import terms
 
-_NOT_FOUND = r"Error from server \(NotFound\)"
 _CREATE_FLAGS = ("--field-manager=helm", "--validate=false", "--filename=-", "--output=name")
 
 
@@ -99,7 +98,7 @@ class Swapper:
             batches.setdefault(words, []).append(address)
         for words, addresses in batches.items():
             reply = self._kubectl("label", "--overwrite", "--", *addresses, *words)
-            only_gone = reply.says(_NOT_FOUND) and not reply.says(rf"^(?!{_NOT_FOUND}).")
+            only_gone = reply.says(NOT_FOUND) and not reply.says(rf"^(?!{NOT_FOUND}).")
             if not (reply.ok or only_gone):
                 return reply
         return Reply(True, "", "")
@@ -116,9 +115,9 @@ class Swapper:
     def _restore_owners(self) -> None:
         """Otherwise Helm would own what others set, and its next upgrade would drop an autoscaled replica count."""
         if self._swap.owners:
-            flags = ("--type=merge", "--patch-file=/dev/stdin", "--output=name")
             patch = {"metadata": {"managedFields": self._swap.owners}}
-            self._kubectl("patch", address_of(self._old), *flags, stdin=patch).or_fail("restore its field owners")
+            reply = self._connection.patch(address_of(self._old), patch, namespace=self._old.namespace)
+            reply.or_fail("restore its field owners")
 
     def _kubectl(self, *arguments: str, stdin: Object | None = None) -> Reply:
         return self._connection.kubectl(*arguments, namespace=self._old.namespace, stdin=stdin)

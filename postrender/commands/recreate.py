@@ -50,8 +50,7 @@ class _Session:
         self.connection = release.connection
         reply = self.connection.kubectl("config", "view", "--minify", "--output=json")
         view = json.loads(reply.out) if reply.ok else {}
-        overrides = [word.partition("=")[2] for word in self.connection.kubectl_words() if word.startswith("--server=")]
-        server = overrides[0] if overrides else get_text(view, "/clusters/0/cluster/server") or "in-cluster"
+        server = self.connection.server or get_text(view, "/clusters/0/cluster/server") or "in-cluster"
         self.where = f"release {release.where}, on {server} (context {get_text(view, '/contexts/0/name') or 'none'})"
         self.journal = Journal(server, self.connection.namespace, release.name)
 

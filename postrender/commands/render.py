@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from postrender.baseline import Baseline
-from postrender.cluster.caller import Caller
+from postrender.cluster.caller import Caller, is_helm_4_plugin
 from postrender.config import Config
 from postrender.errors import Error
 from postrender.files import read_text, write_private
@@ -83,7 +83,7 @@ def _start_baseline(options: Options, caller: Caller | None) -> Callable[[], Bas
         return lambda: Baseline(namespace, path, previous)
     name = options.get("--release")
     if not name and not options.has("--offline"):
-        if not caller and os.environ.get("HELM_PLUGIN_NAME") == "postrender" and not options.command:
+        if not caller and is_helm_4_plugin() and not options.command:
             raise Error("cannot see Helm's command line; pass --post-renderer-args=--release=NAME, or --offline")
         name = caller.release() if caller else None
     if not name:

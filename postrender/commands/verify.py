@@ -26,7 +26,7 @@ def verify(options: Options) -> int:
     release = Release(str(options.get("--release")), Connection(options, None))
     stored, connection = release.installed(), release.connection
     pods = pods_in(stored.manifest, config.workloads)
-    workloads = [pod for pod in pods if pod.rule.get("checksums", "always") == "always" and pod.resource.name]
+    workloads = [pod for pod in pods if pod.checksums == "always" and pod.resource.name]
     drifts = _drifts(stored.manifest, connection)
     standings, progress = _standings(workloads, connection), Progress()
     hopeless = bool(drifts) or stored.status != "deployed"  # waiting mends neither

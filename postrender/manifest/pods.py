@@ -32,6 +32,7 @@ class Pod:
     def __init__(self, resource: Resource, rule: Object) -> None:
         self.resource, self.rule = resource, rule
         self.pointer: str = rule["podTemplate"]
+        self.checksums: str = rule.get("checksums", "always")
 
     @property
     def template(self) -> Object:

@@ -125,6 +125,9 @@ class Stream:
         spans = zip(starts, [*starts[1:], len(text)], strict=True)
         self.documents = [Document(text[start:end], number, self) for number, (start, end) in enumerate(spans, 1)]
 
+    def everything(self) -> list[Resource]:
+        return [resource for document in self.documents for resource in document.resources]
+
     def select(self, kinds: Container[str]) -> list[Resource]:
         documents = (document for document in self.documents if document.may_hold(kinds))
         return [resource for document in documents for resource in document.resources if resource.kind in kinds]

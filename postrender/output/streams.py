@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from postrender.cluster.caller import Caller
+from postrender.cluster.caller import Caller, is_helm_4_plugin
 from postrender.errors import Error
 from postrender.files import state_folder, write_private
 
@@ -26,7 +26,7 @@ def tell(text: str, caller: Caller | None = None, failed: bool = False) -> None:
     with suppress(OSError):
         _write(2, [text])
     # Helm 3, alone, shows our stderr when we fail.
-    if not caller or (failed and os.environ.get("HELM_PLUGIN_NAME") != "postrender") or _append("/dev/tty", text):
+    if not caller or (failed and not is_helm_4_plugin()) or _append("/dev/tty", text):
         return
     import time
 

@@ -61,7 +61,7 @@ def _broken_hooks(immutables: Immutables, deployed_hooks: Stream) -> Iterator[Fi
     # Helm 3 sends no hooks, so those of the deployed revision are the best guess at the new ones.
     unseen = not hooks and not any(HELM_FILENAME in document.text for document in stream.documents)
     if unseen:
-        hooks = deployed_hooks.mentioning("kind")
+        hooks = deployed_hooks.everything()
     among_hooks, renamed = (Index(resources, immutables.situation.namespace) for resources in (hooks, renames))
     for hook in hooks:
         for target in dict.fromkeys(ref.target for ref in references_of(hook, config, renamed)):
@@ -92,7 +92,7 @@ def _leftovers(immutables: Immutables, baseline: Baseline) -> Iterator[Finding]:
     def objects(stream: Stream) -> Iterator[Resource]:
         return (resource for document in stream.documents for resource in document.original())
 
-    seen = {identity(resource) for resource in immutables.situation.stream.mentioning("kind")}
+    seen = {identity(resource) for resource in immutables.situation.stream.everything()}
     seen |= {identity(resource) for resource in objects(baseline.deployed)}
     for revision in baseline.later:
         for old in objects(revision):

@@ -58,7 +58,7 @@ def source_index(stream: Stream, namespace: str) -> Index:
 
 
 def wants_checksums(pod: Pod) -> bool:
-    mode, opted = pod.rule.get("checksums", "always"), _opted(pod.resource, pod.annotation(OPT))
+    mode, opted = pod.checksums, _opted(pod.resource, pod.annotation(OPT))
     return not pod.resource.hooks and mode != "never" and (mode == "always" if opted is None else opted)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from postrender.manifest.pointer import Object, get, is_within, join, steps
+from postrender.manifest.pointer import Object, get, is_within, join, parent, steps
 from postrender.manifest.resource import Resource
 
 # For a kind with no table entry, where only a server can judge.
@@ -92,7 +92,7 @@ def _as_stored(data: Object, pointer: str, defaults: Object) -> Any:
     """The field with defaults and empty values as None, and quantities as numbers."""
     value, keys = get(data, pointer), [step for step in steps(pointer) if not step.isdecimal()]
     holder, key = ["", "", *keys][-2:]
-    beside = pointer.rpartition("/")[0]
+    beside = parent(pointer)
     if holder in _VERBATIM_KEYS:
         return value
     if isinstance(value, dict):

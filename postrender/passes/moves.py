@@ -94,17 +94,17 @@ class Moves:
         return Move(path, applied, tuple(warnings))
 
 
-def _is_exact(rule: Object) -> bool:
+def is_exact(rule: Object) -> bool:
     return bool(rule.get("match", "exact") == "exact")
 
 
 def _matches(rule: Object, path: str) -> bool:
     rest = host_below(path, rule["from"])
-    return rest == "" or (rest is not None and not _is_exact(rule))
+    return rest == "" or (rest is not None and not is_exact(rule))
 
 
 def _precedence(rule: Object) -> tuple[bool, int]:
-    return not _is_exact(rule), -len(canonical(rule["from"]))
+    return not is_exact(rule), -len(canonical(rule["from"]))
 
 
 def _hint(deprecated: Object) -> str:
@@ -120,6 +120,6 @@ def _refuse_conflicts(profiles: dict[str, list[Object]]) -> None:
     claims: dict[tuple[str, bool], tuple[str, str | None]] = {}
     for name, rules in profiles.items():
         for rule in rules:
-            other, target = claims.setdefault((canonical(rule["from"]), _is_exact(rule)), (name, rule.get("to")))
+            other, target = claims.setdefault((canonical(rule["from"]), is_exact(rule)), (name, rule.get("to")))
             if target != rule.get("to"):
                 raise Error(f"the profiles {other} and {name} disagree on {rule['from']}; choose one")

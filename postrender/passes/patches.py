@@ -21,7 +21,7 @@ def apply_patches(stream: Stream, patches: list[Object], namespace: str) -> list
         for operation in entry["patch"]:
             if (needed := _NEEDS.get(operation["op"], "op")) not in operation:
                 raise Error(f'{name}: {operation["op"]} {operation["path"]} needs "{needed}"')
-        candidates = stream.select({target["kind"]}) if "kind" in target else stream.mentioning("kind")
+        candidates = stream.select({target["kind"]}) if "kind" in target else stream.everything()
         matched = [resource for resource in candidates if _is_target(resource, target, namespace)]
         for resource in matched:
             _patch(resource, entry["patch"], name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from postrender.manifest.pointer import Object, find, get_text
-from postrender.passes.moves import Move, Moves, below, host_below, respell, tidy
+from postrender.passes.moves import Move, Moves, below, host_below, is_exact, respell, tidy
 
 # A whole absolute path: not the tail of a URL, of a relative path or of a variable, nor the head of a glob.
 _PATH = re.compile(
@@ -79,7 +79,7 @@ def translate(path: str, on_host: bool, mounts: list[Mount], moves: Moves) -> An
     if not covering:
         move = moves.of(path)
         # It may be a file in the image. Only the very file that a rule names, now within a mount, is sure to be meant.
-        is_named = move.matters and move.rules[0].get("match", "exact") == "exact"
+        is_named = move.matters and is_exact(move.rules[0])
         exposed = _container_path(move.path, mounts, mounts) if is_named else None
         return Answer(respell(path, exposed), move.warnings) if exposed else _left(path, move)
     mount = max(covering, key=lambda mount: len(tidy(mount.path)))

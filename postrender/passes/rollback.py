@@ -17,7 +17,7 @@ def plan_rollback(target: Stream, config: Config, options: Options, baseline: Ba
     previous = Previous(baseline.streams, target, baseline.namespace)
     redactor = Redactor([target, *baseline.streams])
     result = Result(target, baseline, [])
-    for resource in target.mentioning("kind"):
+    for resource in target.everything():
         policy = Policy(resource, config, options.strategies)
         versions = [old for old in previous.versions(resource) if old.name == resource.name]
         if policy.asked == "ignore":

@@ -31,7 +31,7 @@ def explain_rollouts(
     result = [finding for finding in findings if not finding.source]
     sources = source_index(stream, namespace)
     for pod in pods_in(stream, config.workloads):
-        rolls = pod.rule.get("checksums", "always") == "always" or pod.resource in followed
+        rolls = pod.checksums == "always" or pod.resource in followed
         old = deployed.find(pod.resource) if rolls and not pod.resource.hooks else None
         if old:
             result += _reasons(pod, Pod(old, pod.rule), followed.get(pod.resource, []), sources, deployed)

@@ -2,7 +2,7 @@
 
 from postrender.findings import Finding
 from postrender.manifest.pods import Pod, mounts
-from postrender.manifest.pointer import Object, get, get_text
+from postrender.manifest.pointer import Object, get, get_text, parent
 from postrender.passes.moves import Moves, below, canonical, host_below, respell, tidy
 from postrender.passes.pathtext import Mount, paths_in, texts_of
 
@@ -81,7 +81,7 @@ class Volumes:
             if tidy(rest) != tidy(sub_path):
                 edits[at + "/subPath"] = rest[1:]
         if move.matters and tidy(mount_path) == host and self._gets_host_paths(mount, host):
-            beside = at.rpartition("/")[0] + "/"
+            beside = parent(at) + "/"
             others = [get_text(other, "/mountPath") for p, other in self._mounts if p != at and p.startswith(beside)]
             if tidy(move.path) in map(tidy, others):
                 return f"its mount would collide with another at {move.path}"
