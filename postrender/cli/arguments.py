@@ -8,7 +8,7 @@ from functools import partial
 from postrender.cli.options import COMMANDS, OPTIONS, Command, Option, Output, Shell
 from postrender.config.settings import ServerSide, Settings, Skippable, StrategyOption
 from postrender.errors import Error, unknown
-from postrender.transforms.findings import FindingType
+from postrender.findings import FindingType
 
 _EXAMPLE = "Under Helm: helm upgrade RELEASE CHART --post-renderer postrender --post-renderer-args=--profile=containerd"
 _EXIT_CODES = (

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from postrender.cli.arguments import Arguments
 from postrender.cli.output.streams import debug
 from postrender.config.settings import ServerSide, Skippable
+from postrender.context import Context
 from postrender.errors import MissingProgram
 from postrender.helm.baseline import Baseline, Revision
 from postrender.helm.caller import Caller
@@ -22,7 +23,6 @@ from postrender.kube.processes import Children
 from postrender.kube.proxy import NO_KUBERC
 from postrender.manifest.pointer import get_text
 from postrender.manifest.stream import Stream
-from postrender.transforms.context import Context
 
 
 class ClusterAccess:
@@ -67,7 +67,7 @@ class ClusterAccess:
 
     def _rehearsal(self, context: Context, stream: Stream) -> Rehearsal | None:
         latest = context.baseline.latest
-        if not (latest and context.revisions) or Skippable.REHEARSAL in self._arguments.skip or not self._has_kubectl():
+        if not latest or Skippable.REHEARSAL in self._arguments.skip or not self._has_kubectl():
             return None
         hooks = PreUpgradeHooks(partial(self._stream_with_hooks, stream, latest))
         return Rehearsal(self.cluster, context.baseline.owner, context.revisions, self._helm_flags(latest), hooks)

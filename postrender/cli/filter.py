@@ -10,10 +10,10 @@ from postrender.cli.output.streams import tell, write_out
 from postrender.cli.review import review
 from postrender.errors import Error
 from postrender.files import write_private
+from postrender.findings import Finding, FindingType
 from postrender.helm.caller import is_helm_4_plugin
 from postrender.helm.command_line import Verb
-from postrender.transforms.findings import Finding, FindingType
-from postrender.transforms.pipeline import Result
+from postrender.pipeline import Result
 
 if TYPE_CHECKING:
     from postrender.recreate.recreator import Recreator

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from postrender.cli.arguments import Arguments
 from postrender.cli.options import Command
 from postrender.config.load import Config
+from postrender.context import Context
 from postrender.errors import Error
 from postrender.files import read_text
 from postrender.helm.baseline import Baseline
@@ -15,7 +16,6 @@ from postrender.helm.caller import Caller, is_helm_4_plugin
 from postrender.helm.command_line import Flag
 from postrender.helm.revisions import Revisions
 from postrender.manifest.stream import Stream
-from postrender.transforms.context import Context
 
 if TYPE_CHECKING:
     from postrender.cli.cluster_access import ClusterAccess
@@ -62,7 +62,7 @@ class Invocation:
             config=self.config,
             settings=self.arguments.settings(),
             baseline=baseline,
-            revisions=Revisions(baseline.streams, stream, baseline.namespace) if baseline.deployed else None,
+            revisions=Revisions(baseline.streams, stream, baseline.namespace),
             helm_line=self.caller.line if self.caller else None,
         )
         return self.access.extend(context, stream) if self._release_name or self._reads_cluster_at_install else context

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from postrender.config.rules import Strategy
 from postrender.config.settings import ServerSide, Skippable, StrategyOption, seconds
 from postrender.errors import Error, unknown
-from postrender.transforms.findings import FindingType
+from postrender.findings import FindingType
 
 E = TypeVar("E", bound=Enum)
 

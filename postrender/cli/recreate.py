@@ -9,12 +9,12 @@ from postrender.cli.output.notices import by_object, change_lines, notices
 from postrender.cli.output.streams import tell, write_out
 from postrender.cli.review import review
 from postrender.errors import Error
+from postrender.findings import FindingType
 from postrender.manifest.stream import Stream
+from postrender.pipeline import Result
 from postrender.recreate.plan import Work
 from postrender.recreate.recreator import Recreator
 from postrender.recreate.rollback import plan_rollback
-from postrender.transforms.findings import FindingType
-from postrender.transforms.pipeline import Result
 
 _SHOWN = (FindingType.RECREATE, FindingType.PATCH, FindingType.WARNING, FindingType.NOTE)
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from postrender.cli.invocation import Invocation
+from postrender.context import Context
 from postrender.manifest.stream import Stream
-from postrender.transforms.context import Context
-from postrender.transforms.pipeline import Result, process
+from postrender.pipeline import Result, process
 
 if TYPE_CHECKING:
     from postrender.recreate.plan import Work

@@ -22,8 +22,9 @@ class RevisionIndex:
     def __init__(self, stream: Stream, new: Stream, namespace: str) -> None:
         self._namespace, self._new, self.is_empty = namespace, new, not stream.has_objects()
         by_text = {_fingerprint(document): document for document in stream.documents}
+        candidates = () if self.is_empty else new.documents
         self._twins: dict[Source, Document] = {
-            document: twin for document in new.documents if (twin := by_text.get(_fingerprint(document)))
+            document: twin for document in candidates if (twin := by_text.get(_fingerprint(document)))
         }
         unchanged = set(self._twins.values())
         self._changed = [document for document in stream.documents if document not in unchanged]
@@ -72,7 +73,8 @@ class RevisionIndex:
 class Revisions:
     def __init__(self, streams: list[Stream], new: Stream, namespace: str) -> None:
         """`streams` are the deployed revision, and then those that failed since, newest first."""
-        self.deployed, *self._failed = (RevisionIndex(stream, new, namespace) for stream in streams)
+        self.exist = bool(streams)
+        self.deployed, *self._failed = (RevisionIndex(stream, new, namespace) for stream in streams or [Stream("")])
 
     def versions(self, resource: Resource) -> list[Resource]:
         """What the live object may look like, the likeliest first."""

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from postrender.config.rules import Strategy
+from postrender.context import Context
+from postrender.findings import Finding, FindingType
 from postrender.manifest.pointer import get
 from postrender.recreate.prepare import Prepared
-from postrender.transforms.context import Context
-from postrender.transforms.findings import Finding, FindingType
-from postrender.transforms.immutable.strategies import Policy
+from postrender.upgrade.strategies import Policy
 
 
 def caveats_of(one: Prepared, context: Context) -> list[Finding]:

@@ -8,13 +8,13 @@ from copy import deepcopy
 
 from postrender.config.load import first_set
 from postrender.config.rules import ImmutableRule
+from postrender.findings import Recreation
 from postrender.helm.ownership import Owner
 from postrender.manifest.pointer import Object, get, get_map, get_text, join
 from postrender.manifest.resource import Resource
 from postrender.recreate.labels import POD_LABELS, relabelled
 from postrender.recreate.owned import as_controller
-from postrender.transforms.findings import Recreation
-from postrender.transforms.immutable.changes import comparable
+from postrender.upgrade.changes import comparable
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences", "finalizers")
 _TEMPLATE_HASH = "/spec/selector/matchLabels/pod-template-hash"

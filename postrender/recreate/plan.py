@@ -3,18 +3,18 @@
 from typing import NamedTuple
 
 from postrender.config.rules import Strategy
+from postrender.findings import Finding
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.resource import Resource
+from postrender.pipeline import Result
 from postrender.recreate.caveats import caveats_of
 from postrender.recreate.owned import pods_of_stateful_set
 from postrender.recreate.preflight import blocks_for_a_batch, blocks_for_the_journal, blocks_for_the_upgrade
 from postrender.recreate.prepare import Prepared, Preparer
 from postrender.recreate.stale_pods import StalePods, review_stale_pods
-from postrender.transforms.findings import Finding
-from postrender.transforms.immutable.strategies import Policy
-from postrender.transforms.pipeline import Result
+from postrender.upgrade.strategies import Policy
 
 
 class Work(NamedTuple):

@@ -5,6 +5,8 @@ from copy import deepcopy
 
 from postrender.config.rules import Strategy
 from postrender.config.settings import Skippable
+from postrender.context import Context
+from postrender.findings import Finding, FindingType
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
@@ -15,10 +17,8 @@ from postrender.recreate.journal import MAX_BATCH_BYTES, packed
 from postrender.recreate.new_object import new_replica_set
 from postrender.recreate.prepare import Prepared
 from postrender.recreate.unfinished import journal_ref
-from postrender.transforms.context import Context
-from postrender.transforms.findings import Finding, FindingType
-from postrender.transforms.immutable.strategies import Policy
-from postrender.transforms.immutable.verdicts import objection_to_creating
+from postrender.upgrade.strategies import Policy
+from postrender.upgrade.verdicts import objection_to_creating
 
 _UNSURE = "nothing is recreated while the upgrade may fail"
 _ALLOCATED = ("/spec/clusterIP", "/spec/ports/*/nodePort", "/spec/healthCheckNodePort")

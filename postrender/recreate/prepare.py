@@ -5,7 +5,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from postrender.config.upgrades import upgrade_rules
+from postrender.context import Context
 from postrender.errors import Error
+from postrender.findings import Recreation
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.index import Index
@@ -17,8 +19,6 @@ from postrender.recreate.batch import Batch, Patch, PodRevision, Replacement, Se
 from postrender.recreate.labels import POD_LABELS, loses_pods, next_selector, pod_selectors, relabelled, wanted_labels
 from postrender.recreate.new_object import creatable, new_object
 from postrender.recreate.owned import owned_by
-from postrender.transforms.context import Context
-from postrender.transforms.findings import Recreation
 
 
 class Prepared(NamedTuple):

@@ -9,6 +9,7 @@ from postrender.manifest.index import Index
 from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get_text
 from postrender.manifest.resource import Resource
+from postrender.pipeline import Result
 from postrender.recreate.batch import Batch
 from postrender.recreate.journal import Journal
 from postrender.recreate.local_files import LocalFiles
@@ -19,7 +20,6 @@ from postrender.recreate.stale_pods import PodReplacer
 from postrender.recreate.steps import Steps
 from postrender.recreate.unfinished import read_journal
 from postrender.recreate.writer import Writer
-from postrender.transforms.pipeline import Result
 
 
 class Recreator:

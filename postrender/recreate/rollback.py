@@ -1,20 +1,20 @@
 """What stands in the way of a rollback, which skips post-renderers and so can neither rename nor hold."""
 
 from postrender.config.rules import Strategy
+from postrender.context import Context
+from postrender.findings import Finding, FindingType
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.transforms.claims import review_claims
-from postrender.transforms.context import Context
-from postrender.transforms.findings import Finding, FindingType
-from postrender.transforms.immutable.changes import shown_changes
-from postrender.transforms.immutable.hold import claim_templates
-from postrender.transforms.immutable.obstacles import obstacles_in_the_cluster
-from postrender.transforms.immutable.strategies import Policy
-from postrender.transforms.immutable.verdicts import assess
-from postrender.transforms.immutable.ways_forward import notes_on
-from postrender.transforms.pipeline import Result
-from postrender.transforms.redact import Redactor
-from postrender.transforms.rehearsal.review import review_upgrade
+from postrender.pipeline import Result
+from postrender.redact import Redactor
+from postrender.upgrade.changes import shown_changes
+from postrender.upgrade.claims import review_claims
+from postrender.upgrade.hold import claim_templates
+from postrender.upgrade.obstacles import obstacles_in_the_cluster
+from postrender.upgrade.review import review_upgrade
+from postrender.upgrade.strategies import Policy
+from postrender.upgrade.verdicts import assess
+from postrender.upgrade.ways_forward import notes_on
 
 
 def plan_rollback(target: Stream, context: Context) -> Result:

@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
+from postrender.context import Context
+from postrender.findings import Finding, FindingType
 from postrender.helm.rehearsal import Rehearsal
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError
@@ -16,9 +18,7 @@ from postrender.manifest.resource import ObjectRef, Resource
 from postrender.recreate.owned import pods_of_stateful_set
 from postrender.recreate.waiting import wait_for
 from postrender.recreate.writer import Writer
-from postrender.transforms.context import Context
-from postrender.transforms.findings import Finding, FindingType
-from postrender.transforms.immutable.hold import claim_templates
+from postrender.upgrade.hold import claim_templates
 
 
 class StalePods(NamedTuple):

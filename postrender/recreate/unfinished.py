@@ -1,12 +1,12 @@
 """Noticing a recreate that is under way, or was interrupted."""
 
+from postrender.context import Context
 from postrender.errors import Error
+from postrender.findings import Finding, FindingType
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster
 from postrender.manifest.pointer import Object, get_text
 from postrender.manifest.resource import ObjectRef
-from postrender.transforms.context import Context
-from postrender.transforms.findings import Finding, FindingType
 
 UNFINISHED = "a recreate of this release is under way, or was interrupted"
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from postrender.config.load import Config, Workload
+from postrender.digests import key_id
+from postrender.filters.checksums.dependencies import UPGRADE_HOOKS, Dependency, Sources, wants_checksums
+from postrender.filters.checksums.live_config import read_live
+from postrender.filters.checksums.records import LIVE_CONFIG, adopted_digests, recorded_digests
 from postrender.helm.baseline import Revision
 from postrender.kube.cluster import Cluster
 from postrender.manifest.index import Index
 from postrender.manifest.pods import config_sources
-from postrender.transforms.checksums.dependencies import UPGRADE_HOOKS, Dependency, Sources, wants_checksums
-from postrender.transforms.checksums.live_config import read_live
-from postrender.transforms.checksums.records import LIVE_CONFIG, adopted_digests, recorded_digests
-from postrender.transforms.digests import key_id
 from postrender.verify.drift import Drift, Unchecked
 
 _ADVICE = "An upgrade with --live-config rolls the pods that read changed config."

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from postrender.filters.checksums.records import checksums_of
 from postrender.manifest.pods import PodTemplate
 from postrender.manifest.pointer import Object, find, get, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.transforms.checksums.records import checksums_of
 from postrender.verify.live import LiveObjects
 from postrender.verify.pods import pods_of, selector_of, why_unready
 from postrender.verify.rollout_status import NOT_SEEN, RolloutStatus, rollout_status

@@ -13,13 +13,14 @@ from support.styles import VALUES, WORDS, operations, styled
 
 from postrender.config.load import Config
 from postrender.config.settings import Settings
+from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.baseline import Baseline
+from postrender.helm.revisions import Revisions
 from postrender.manifest import rewrite
 from postrender.manifest.parse import parse
 from postrender.manifest.stream import Stream
-from postrender.transforms.context import Context
-from postrender.transforms.pipeline import process
+from postrender.pipeline import process
 
 
 def exactly(value):
@@ -27,7 +28,8 @@ def exactly(value):
 
 
 def post_render(text):
-    result = process(Stream(text), Context(Config({}, []), Settings(), Baseline("")))
+    stream = Stream(text)
+    result = process(stream, Context(Config({}, []), Settings(), Baseline(""), Revisions([], stream, "")))
     return "".join(result.stream.render())
 
 

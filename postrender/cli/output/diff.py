@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from difflib import unified_diff
 
+from postrender.findings import HIDDEN
 from postrender.manifest.pointer import get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.splice import block_lines
-from postrender.transforms.findings import HIDDEN
-from postrender.transforms.pipeline import Result
-from postrender.transforms.redact import Redactor
+from postrender.pipeline import Result
+from postrender.redact import Redactor
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

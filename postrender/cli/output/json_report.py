@@ -5,8 +5,8 @@ from typing import Any
 
 from postrender.cli.output.notices import by_object, totals
 from postrender.files import write_private
-from postrender.transforms.findings import Finding
-from postrender.transforms.pipeline import Result
+from postrender.findings import Finding
+from postrender.pipeline import Result
 
 
 def write_report(result: Result, path: str | None, diff: str | None = None) -> None:

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from postrender.findings import HIDDEN, Finding, FindingType, is_blocked
 from postrender.manifest.resource import Resource
-from postrender.transforms.findings import HIDDEN, Finding, FindingType, is_blocked
 
 _ORDER = {kind: place for place, kind in enumerate(FindingType)}
 _COUNTED_SINGLY = (FindingType.WARNING, FindingType.NOTE)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from postrender.cli.output.notices import by_object, change_lines, totals
 from postrender.cli.output.style import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, Style
-from postrender.transforms.findings import Finding, FindingType
-from postrender.transforms.pipeline import Result
+from postrender.findings import Finding, FindingType
+from postrender.pipeline import Result
 
 # Each type's colour, and its words in the last line.
 _LOOKS = {

@@ -1,0 +1,1 @@
+"""The edits that are made whatever the API server would say."""

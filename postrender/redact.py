@@ -1,0 +1,97 @@
+"""Keeps Secret values out of the field values and diffs that postrender shows."""
+
+import json
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from postrender.findings import HIDDEN
+from postrender.manifest.pointer import get_map, steps, strings
+from postrender.manifest.resource import Resource
+from postrender.manifest.stream import Stream
+
+# Shorter values, such as "true" or a port, would blank out unrelated text. So would short lines of a longer value.
+_SHORTEST_VALUE, _SHORTEST_LINE = 6, 20
+_LONGEST_TO_ESCAPE = 10_000  # a longer value is hidden line by line
+_GO_JSON = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&\u2028\u2029"}
+_GO_QUOTE = {code: f"\\x{code:02x}" for code in range(32)} | {
+    ord(mark): f"\\{letter}" for mark, letter in zip('\a\b\t\n\v\f\r\\"', 'abtnvfr\\"', strict=True)
+}
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]|%2B|%2F){8,}(?:=|%3D){0,2}")
+_GO_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&#34;", "'": "&#39;"})
+# Charts put passwords in these fields too.
+_PRIVATE_FIELDS = {"data", "stringData", "binaryData", "env", "args", "command", "httpHeaders"}
+_PRIVATE_WORDS = ("password", "token", "credential", "secret", "apikey", "accesskey", "privatekey")
+
+
+class Redactor:
+    def __init__(self, streams: Iterable[Stream]) -> None:
+        self._streams = list(streams)
+
+    def field(self, resource: Resource, pointer: str, value: Any) -> Any:
+        """The value of a field, if it may be shown."""
+        if value is None:
+            return None
+        if resource.kind == "Secret" and pointer not in ("/type", "/immutable"):
+            return HIDDEN
+        texts = list(strings(value, pointer)) or [(pointer, str(value))]
+        return HIDDEN if any(_is_private(at) or self.text(text) != text for at, text in texts) else value
+
+    def text(self, text: str) -> str:
+        text = _BASE64.sub(self._unless_it_encodes_a_value, text) if self._values_by_start else text
+        starts = (text[at : at + _SHORTEST_VALUE] for at in range(len(text)))
+        candidates = {value for start in starts for value in self._values_by_start.get(start, ())}
+        for value in sorted(candidates, key=len, reverse=True):
+            text = text.replace(value, HIDDEN)
+        return text
+
+    def _unless_it_encodes_a_value(self, word: re.Match[str]) -> str:
+        return HIDDEN if any(self.text(each) != each for each in _decodings(word[0])) else word[0]
+
+    @cached_property
+    def _values_by_start(self) -> dict[str, list[str]]:
+        values = set()
+        for stream in self._streams:
+            for secret in stream.select({"Secret"}):
+                values |= {str(value) for value in get_map(secret.data, "/data").values() if len(str(value)) > 8}
+                for content in secret.content().values():
+                    text = content.decode(errors="replace").strip()
+                    if len(text) >= _SHORTEST_VALUE:
+                        values |= {b64encode(content).decode(), *_escaped(text)}
+                    values |= {line.strip() for line in text.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
+        by_start: dict[str, list[str]] = {}
+        for value in values:
+            by_start.setdefault(value[:_SHORTEST_VALUE], []).append(value)
+        return by_start
+
+
+def _escaped(text: str) -> set[str]:
+    """As a chart's `quote`, `squote`, `toJson`, `toYaml`, `urlquery` and `html` write it, once or twice over."""
+
+    def once(text: str) -> set[str]:
+        in_quotes = json.dumps(text, ensure_ascii=False)[1:-1]
+        forms = {text, in_quotes, in_quotes.translate(_GO_JSON), json.dumps(text)[1:-1], text.replace("'", "''")}
+        return forms | {
+            quote_plus(text),
+            quote(text),
+            quote(text, safe=""),
+            text.translate(_GO_HTML),
+            text.translate(_GO_QUOTE),
+        }
+
+    return {twice for form in once(text) for twice in once(form)} if len(text) <= _LONGEST_TO_ESCAPE else {text}
+
+
+def _decodings(word: str) -> Iterator[str]:
+    """What a run of base64 stands for. Other letters may come before it, so each of its four starts is tried."""
+    letters = unquote(word).rstrip("=")
+    for start in range(4):
+        yield b64decode(letters[start:] + "A" * (-len(letters[start:]) % 4)).decode(errors="replace")
+
+
+def _is_private(pointer: str) -> bool:
+    last = steps(pointer)[-1].lower() if pointer else ""
+    return not _PRIVATE_FIELDS.isdisjoint(steps(pointer)) or last.endswith(_PRIVATE_WORDS)

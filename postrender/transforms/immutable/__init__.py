@@ -1,1 +1,0 @@
-"""Gets an upgrade past changed immutable fields."""

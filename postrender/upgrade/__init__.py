@@ -1,0 +1,1 @@
+"""Gets each object past what the API server would refuse, or blocks the upgrade."""

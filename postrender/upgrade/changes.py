@@ -1,0 +1,119 @@
+"""Compares two versions of an object on the fields of the `immutable` table."""
+
+from base64 import b64encode
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from postrender.config.rules import ChangeType, ImmutableRule
+from postrender.findings import ShownChange
+from postrender.manifest.differences import differences
+from postrender.manifest.pointer import Object, dotted, find, get, is_within, join, parent, steps
+from postrender.manifest.quantity import quantity
+from postrender.manifest.resource import Resource
+from postrender.redact import Redactor
+
+# For a kind with no table entry, where only a server can judge.
+EVERY_FIELD = ImmutableRule.parse(
+    {"fields": [""], "except": ["/apiVersion", "/metadata", "/status"], "allow": ["set", "unset", "change"]}
+)
+_QUANTITY_KEYS = {"requests", "limits", "overhead", "sizeLimit", "divisor"}
+_VERBATIM_KEYS = {"data", "binaryData", "parameters", "labels", "annotations", "matchLabels", "nodeSelector"}
+
+
+class Change(NamedTuple):
+    pointer: str
+    old: Any
+    new: Any
+    rule: ImmutableRule
+    field: str
+    refused: bool  # the table's own verdict, for when there is no server to ask
+
+
+def suspects(old: Resource, new: Resource, rules: list[ImmutableRule]) -> list[Change]:
+    """Every difference in an immutable field, however slight."""
+    before, after = comparable(old), comparable(new)
+    found: dict[str, Change] = {}
+    for rule in rules:
+        for field in _fields(rule, before, after):
+            changed = list(differences(get(before, field), get(after, field), field))
+            applies = changed and rule.scope.holds_for(old) and rule.scope.holds_for(new)
+            for pointer, was, now in changed if applies else ():
+                if pointer not in found and not any(is_within(pointer, part) for part in rule.mutable_parts):
+                    refused = _table_refuses(before, after, pointer, field, rule)
+                    found[pointer] = Change(pointer, was, now, rule, field, refused)
+    return list(found.values())
+
+
+def _fields(rule: ImmutableRule, *versions: Object) -> list[str]:
+    """The rule's fields, with each `*` step spelled out for the keys and indexes that every version has."""
+    fields = []
+    for field in rule.fields or ():
+        head, star, rest = field.rpartition("/*")
+        places = [[pointer for pointer, _ in find(data, head + star)] for data in versions] if star else [[""]]
+        fields += [place + rest for place in places[0] if all(place in others for others in places[1:])]
+    return fields
+
+
+def immutable_values(resource: Resource, rules: list[ImmutableRule]) -> Object:
+    """What a new name's suffix is made from."""
+    data = {key: value for key, value in comparable(resource).items() if key not in ("metadata", "apiVersion")}
+    values = {field: get(data, field) for rule in rules for field in rule.fields or ()}
+    return {field: value for field, value in values.items() if value is not None}
+
+
+def shown_changes(redactor: Redactor, resource: Resource, changes: list[Change]) -> tuple[ShownChange, ...]:
+    return tuple(
+        ShownChange(dotted(pointer), redactor.field(resource, pointer, old), redactor.field(resource, pointer, new))
+        for pointer, old, new, *_ in changes
+    )
+
+
+def comparable(resource: Resource) -> Object:
+    """The object with a Secret's stringData folded into its data, as the server keeps it."""
+    if not resource.is_core("Secret"):
+        return resource.data
+    data = {key: b64encode(content).decode() for key, content in resource.content(as_pinned=True).items()}
+    return {key: value for key, value in resource.data.items() if key != "stringData"} | {"data": data}
+
+
+def _table_refuses(before: Object, after: Object, pointer: str, field: str, rule: ImmutableRule) -> bool:
+    old, new = (_as_stored(side, pointer, rule.defaults) for side in (before, after))
+    if old == new:
+        return False
+    change = ChangeType.CHANGE
+    if pointer == field and None in (old, new):
+        change = ChangeType.SET if old is None else ChangeType.UNSET
+    grows = isinstance(old, Fraction) and isinstance(new, Fraction) and new > old
+    return {change, ChangeType.GROW if grows else change}.isdisjoint(rule.allowed)
+
+
+def _as_stored(data: Object, pointer: str, defaults: Object) -> Any:
+    """The field with defaults and empty values as None, and quantities as numbers."""
+    value, keys = get(data, pointer), [step for step in steps(pointer) if not step.isdecimal()]
+    holder, key = ["", "", *keys][-2:]
+    beside = parent(pointer)
+    if holder in _VERBATIM_KEYS:
+        return value
+    if isinstance(value, dict):
+        stored = {name: _as_stored(data, join(pointer, name), defaults) for name in value}
+        if "serviceAccount" in stored:  # the deprecated spelling
+            alias = stored.pop("serviceAccount")
+            stored["serviceAccountName"] = stored.get("serviceAccountName") or alias
+        value = {name: child for name, child in stored.items() if child is not None}
+    elif isinstance(value, list):
+        value = [_as_stored(data, join(pointer, index), defaults) for index in range(len(value))]
+    elif key in ("serviceAccount", "serviceAccountName"):
+        return get(data, beside + "/serviceAccountName") or get(data, beside + "/serviceAccount") or None
+    elif key == "imagePullPolicy":
+        return None if value == _default_pull_policy(str(get(data, beside + "/image"))) else value or None
+    elif _QUANTITY_KEYS & {holder, key}:
+        return quantity(value)
+    default = defaults.get(f"{holder}/{key}", defaults.get(key, ""))
+    # A default of null says that an empty value is not the same as none.
+    return None if value == default or (default is not None and value in ("", [], {})) else value
+
+
+def _default_pull_policy(image: str) -> str:
+    name, _, digest = image.rpartition("/")[2].partition("@")
+    tag = name.partition(":")[2]
+    return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
