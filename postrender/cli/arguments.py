@@ -31,6 +31,7 @@ class Arguments:
     skip: Sequence[Skippable] = ()
     adopt = False
     live_config = False
+    no_live_config = False
 
     profile: Sequence[str] = ()
 
@@ -74,7 +75,7 @@ class Arguments:
             skip=frozenset(self.skip),
             hmac_key=os.fsencode(os.environ.get("POSTRENDER_HMAC_KEY", "")),
             adopt=self.adopt,
-            live_config=self.live_config,
+            live_config=False if self.no_live_config else self.live_config or None,
             is_plan=self.command is Command.PLAN,
             strategies=tuple(self.strategy),
             always_rename=self.always_rename,

@@ -100,6 +100,7 @@ OPTIONS = (
            shapes_manifests=True),
     Option("--live-config", "also hash the config that pods read from outside the chart", shapes_manifests=True),
 
+    Option("--no-live-config", "stop following config from outside the chart", shapes_manifests=True),
     Option("--profile", "a runtime's or platform's host paths, or auto", "NAME", repeats=True, shapes_manifests=True),
 
     Option("--strategy", "rename, recreate, hold or ignore; the name may be a glob", "Kind/name=STRATEGY", _strategy,

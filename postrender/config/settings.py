@@ -48,7 +48,7 @@ class Settings(NamedTuple):
     skip: frozenset[Skippable] = frozenset()
     hmac_key: bytes = b""
     adopt: bool = False
-    live_config: bool = False
+    live_config: bool | None = None  # None if neither --live-config nor --no-live-config is given
     is_plan: bool = False  # so that checks which change nothing in the output are worth their requests
 
 

@@ -43,6 +43,16 @@ def get_text(value: Any, pointer: str) -> str:
     return "" if found is None or isinstance(found, dict | list) else str(found)
 
 
+def get_list(value: Any, pointer: str) -> list[Any]:
+    found = get(value, pointer)
+    return found if isinstance(found, list) else []
+
+
+def get_int(value: Any, pointer: str, default: int = 0) -> int:
+    found = get(value, pointer)
+    return found if type(found) is int else default
+
+
 def children(value: Any, pointer: str = "") -> list[tuple[str, Any]]:
     if isinstance(value, list):
         return [(f"{pointer}/{index}", child) for index, child in enumerate(value)]
