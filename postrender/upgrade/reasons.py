@@ -10,6 +10,8 @@ from postrender.manifest.resource import Resource
 from postrender.redact import Redactor
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
+# The closing quote is optional, or each escaped quote in an unclosed string would start another scan to the end.
+_QUOTED_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"?')
 # A cause reads "Invalid value: VALUE: detail", and some have no detail.
 _VALUE = re.compile(
     rf"^(Invalid value|Unsupported value|Duplicate value|Not found|Too many): "
@@ -34,7 +36,7 @@ def reason_lines(error: ApiError, versions: list[Resource], redactor: Redactor) 
         if new.kind == "Secret" and is_free_text:
             text = ""
         text, lead, choices = text.partition(_CHOICES) if kind == "FieldValueNotSupported" else (text, "", "")
-        text = re.sub(_QUOTED, lambda m: HIDDEN if _quotes(m[0], values, new) else m[0], redactor.text(text))
+        text = _QUOTED_TEXT.sub(lambda m: HIDDEN if _quotes(m[1], values, new) else m[0], redactor.text(text))
         for value in sorted(values - {new.name, new.kind}, key=len, reverse=True) if is_free_text else ():
             if len(value) >= _SHORTEST_VALUE and value in text:
                 text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", HIDDEN, text)
@@ -47,8 +49,7 @@ def conflict_lines(error: ApiError) -> tuple[str, ...]:
     return tuple(f"{cause.field.removeprefix('.')}: {cause.message}" for cause in error.causes[:_MOST_LINES])
 
 
-def _quotes(quoted: str, values: set[str], new: Resource) -> bool:
-    text = quoted[1:-1]
+def _quotes(text: str, values: set[str], new: Resource) -> bool:
     return text != new.name and ("\\" in text or text in values or (len(text) > 8 and any(text in v for v in values)))
 
 
