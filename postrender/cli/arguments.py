@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from postrender.cli.options import COMMANDS, OPTIONS, Command, Option, Output, Shell
-from postrender.config.settings import ServerSide, Settings, Skippable, StrategyOption
+from postrender.config.settings import ObjectPattern, ServerSide, Settings, Skippable, StrategyOption
 from postrender.errors import Error, unknown
 from postrender.findings import FindingType
 
@@ -36,6 +36,7 @@ class Arguments:
     profile: Sequence[str] = ()
 
     strategy: Sequence[StrategyOption] = ()
+    allow_delete: Sequence[ObjectPattern] = ()
     always_rename = False
     recreate = False
     grow_claims = False
@@ -78,6 +79,7 @@ class Arguments:
             live_config=False if self.no_live_config else self.live_config or None,
             is_plan=self.command is Command.PLAN,
             strategies=tuple(self.strategy),
+            allow_delete=tuple(self.allow_delete),
             always_rename=self.always_rename,
             recreate=self.recreate or self.command is Command.RECREATE,
             grow_claims=self.grow_claims,

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Generic, NamedTuple, TypeVar
 
 from postrender.config.rules import Strategy
-from postrender.config.settings import ServerSide, Skippable, StrategyOption, seconds
+from postrender.config.settings import ObjectPattern, ServerSide, Skippable, StrategyOption, seconds
 from postrender.errors import Error, unknown
 from postrender.findings import FindingType
 
@@ -71,7 +71,14 @@ def _strategy(value: str) -> StrategyOption:
     kind, _, name = label.partition("/")
     if not (kind and name):
         raise Error(f'--strategy takes Kind/name=STRATEGY, not "{value}"')
-    return StrategyOption(kind, name, OneOf(Strategy, "strategy")(strategy))
+    return StrategyOption(ObjectPattern(kind, name), OneOf(Strategy, "strategy")(strategy))
+
+
+def _object_pattern(value: str) -> ObjectPattern:
+    kind, _, name = value.partition("/")
+    if not (kind and name):
+        raise Error(f'--allow-delete takes Kind/name, not "{value}"')
+    return ObjectPattern(kind, name)
 
 
 def _revision(value: str) -> int:
@@ -104,6 +111,8 @@ OPTIONS = (
     Option("--profile", "a runtime's or platform's host paths, or auto", "NAME", repeats=True, shapes_manifests=True),
 
     Option("--strategy", "rename, recreate, hold or ignore; the name may be a glob", "Kind/name=STRATEGY", _strategy,
+           repeats=True, shapes_manifests=True),
+    Option("--allow-delete", "let Helm delete this object although it holds data", "Kind/name", _object_pattern,
            repeats=True, shapes_manifests=True),
     Option("--always-rename", "suffix Jobs, bindings and immutable config that are not yet deployed",
            shapes_manifests=True),

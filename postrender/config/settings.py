@@ -25,12 +25,11 @@ class ServerSide(Enum):
     AUTO = "auto"
 
 
-class StrategyOption(NamedTuple):
-    """One `--strategy Kind/name=STRATEGY`."""
+class ObjectPattern(NamedTuple):
+    """`Kind/name` in an option. It matches the name that the chart gives an object."""
 
     kind: str  # in any case, as for kubectl
     name: str  # a name or a glob
-    strategy: Strategy
 
     def matches(self, resource: Resource) -> bool:
         return self.kind.lower() == resource.kind.lower() and fnmatchcase(resource.chart_name, self.name)
@@ -40,8 +39,31 @@ class StrategyOption(NamedTuple):
         return not set(self.name).isdisjoint("*?[")
 
 
+class StrategyOption(NamedTuple):
+    """One `--strategy Kind/name=STRATEGY`."""
+
+    pattern: ObjectPattern
+    strategy: Strategy
+
+    @property
+    def kind(self) -> str:
+        return self.pattern.kind
+
+    @property
+    def name(self) -> str:
+        return self.pattern.name
+
+    @property
+    def is_glob(self) -> bool:
+        return self.pattern.is_glob
+
+    def matches(self, resource: Resource) -> bool:
+        return self.pattern.matches(resource)
+
+
 class Settings(NamedTuple):
     strategies: tuple[StrategyOption, ...] = ()
+    allow_delete: tuple[ObjectPattern, ...] = ()
     always_rename: bool = False
     recreate: bool = False  # the user's consent to changes ahead of Helm
     grow_claims: bool = False
