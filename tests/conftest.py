@@ -1,9 +1,12 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 from support.commands import isolated_env
 from support.release import helm_env
+
+pytest_plugins = ["support.selection"]
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=200, derandomize=True, **_COMMON)
@@ -12,6 +15,8 @@ settings.register_profile("fuzz", max_examples=5_000, derandomize=False, **_COMM
 
 def pytest_configure(config):
     settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
+    # A background job ignores SIGINT, and its children would inherit that. A handler is reset to the default in them.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,7 +38,7 @@ def _own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(params=[3, 4], ids=["helm3", "helm4"])
 def helm(request, tmp_path, monkeypatch):
-    """Makes `helm` this major version, and returns the number."""
+    """Makes `helm` this major version, and returns the number. support/selection.py picks the versions that run."""
     folder, plugins = helm_env(request.param, tmp_path)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("HELM_PLUGINS", str(plugins))

@@ -35,8 +35,9 @@ def names(manifests):
 
 
 def outcome(old, new, *args, **options):
+    """Every decision that the findings report, such as "rename" or "block and hold", or None."""
     types = {finding["type"] for finding in findings([new], *args, previous=[old], **options)}
-    return next(iter(types & {"rename", "hold", "block"}), None)
+    return " and ".join(sorted(types & {"rename", "hold", "block"})) or None
 
 
 def frozen(value, **fields):
