@@ -12,7 +12,7 @@ from postrender.context import Context
 from postrender.errors import Error
 from postrender.files import read_text
 from postrender.helm.baseline import Baseline
-from postrender.helm.caller import Caller, is_helm_4_plugin
+from postrender.helm.caller import Caller, find_helm_library_caller, is_helm_4_plugin
 from postrender.helm.command_line import Flag
 from postrender.helm.revisions import Revisions
 from postrender.manifest.stream import Stream
@@ -90,6 +90,12 @@ class Invocation:
             return arguments.release
         if not self.caller and is_helm_4_plugin() and arguments.command is Command.FILTER:
             raise Error("cannot see Helm's command line; pass --post-renderer-args=--release=NAME, or --offline")
+        if not self.caller and arguments.command is Command.FILTER and (program := find_helm_library_caller()):
+            raise Error(
+                f"{program} uses Helm as a library, so postrender cannot see the release and would undo its earlier "
+                "changes. Give the post-renderer the arguments --release=NAME, --namespace=NAME and "
+                "--kube-context=NAME; or --offline, if this only renders a chart"
+            )
         return self.caller.line.release() if self.caller else None
 
     @cached_property

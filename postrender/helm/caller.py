@@ -1,8 +1,9 @@
-"""The Helm process that runs us."""
+"""Finds the program that runs postrender: the Helm binary, or a program that has Helm as a library."""
 
 import mmap
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,21 +11,33 @@ from typing import NamedTuple
 from postrender.helm.command_line import CommandLine, Flag, Verb
 
 _MAX_ANCESTORS = 8
-# Go writes a program's main module into it, near its end. In a program that only uses Helm, the line starts with "dep".
-_BUILT_FROM_HELM = b"\nmod\thelm.sh/helm/v"
+# Lines of the build info that Go writes into every binary: "mod" is the main module, and "dep" is a dependency.
+_IS_HELM = b"\nmod\thelm.sh/helm/v"
+_DEPENDS_ON_HELM = b"\ndep\thelm.sh/helm/v"
+_IS_HELMFILE = b"\nmod\tgithub.com/helmfile/helmfile"
+
+
+class Process(NamedTuple):
+    pid: int
+    words: list[str]  # its command line
+    binary: str  # a path that may not be readable, as for another user's process
+    folder: str
 
 
 class Caller(NamedTuple):
-    pid: int
+    process: Process
     line: CommandLine
     is_helm_binary: bool  # if not, it only says "helm": Helm under an emulator, `werf helm`, or another user's Helm
 
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
     def program_and_folder(self) -> tuple[str, str] | None:
-        """Helm's own binary, which can surely read its releases, and the folder that its paths start from."""
+        """The path of Helm's binary, and its working folder."""
         if not (self.is_helm_binary and self.line.verb):
             return None
-        program, folder = map(os.path.realpath, _program_and_folder(self.pid))
-        return program, folder
+        return os.path.realpath(self.process.binary), os.path.realpath(self.process.folder)
 
 
 def is_helm_4_plugin() -> bool:
@@ -32,64 +45,91 @@ def is_helm_4_plugin() -> bool:
 
 
 def find_caller() -> Caller | None:
-    """The nearest ancestor that is Helm and was given a post-renderer: a wrapper script may stand between.
-
-    Deploy scripts and helmfile take that flag too, so the flag alone proves nothing.
-    """
-    ancestors = ancestors_from_proc() if sys.platform == "linux" else ancestors_from_psutil()
-    for pid, words in ancestors:
-        if any(word.partition("=")[0] == Flag.POST_RENDERER.value for word in words[1:]):
-            is_helm_binary = _is_helm_binary(_program_and_folder(pid)[0])
-            if is_helm_binary or _says_helm(words):
-                return Caller(pid, CommandLine(words[1:]), is_helm_binary)
+    """The nearest ancestor that is Helm and was given a post-renderer. A wrapper script may stand between."""
+    for process in _ancestors():
+        # Deploy scripts and helmfile take this flag too, so the flag alone proves nothing.
+        if any(word.partition("=")[0] == Flag.POST_RENDERER.value for word in process.words[1:]):
+            is_helm_binary = _is_helm_binary(process.binary)
+            if is_helm_binary or _says_helm(process.words):
+                return Caller(process, CommandLine(process.words[1:]), is_helm_binary)
     return None
 
 
-def _says_helm(words: list[str]) -> bool:
-    """To overlook a Helm whose binary we can't see is to overlook the release, and that would undo every rename."""
-    return any(map(_has_helms_name, words[:3])) and any(verb.value in words for verb in Verb)
+def find_helm_library_caller() -> str | None:
+    """The name of the program that sends the manifests, if it has Helm as a library, as Terraform's provider has."""
+    if not _is_stdin_a_pipe():  # Helm always sends them through a pipe
+        return None
+    for process in _ancestors():
+        if _binary_contains(process.binary, _DEPENDS_ON_HELM):
+            is_helmfile = _binary_contains(process.binary, _IS_HELMFILE)  # it upgrades with the Helm binary
+            return None if is_helmfile else os.path.basename(os.path.realpath(process.binary))
+        # A wrapper script hands its own stdin on. A shell that has built a pipe does not.
+        if not _has_our_stdin(process):
+            break
+    return None
 
 
-def _has_helms_name(path: str) -> bool:
-    """Such as helm, helm3 or helm-v3.19.0."""
-    return bool(re.fullmatch(r"helm[-_.v0-9]*", os.path.basename(path)))
-
-
-def _is_helm_binary(path: str) -> bool:
+def _is_stdin_a_pipe() -> bool:
     try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return _has_helms_name(os.path.realpath(path)) or content.rfind(_BUILT_FROM_HELM) >= 0
+        return stat.S_ISFIFO(os.fstat(0).st_mode)
     except OSError:
         return False
 
 
-def _program_and_folder(pid: int) -> tuple[str, str]:
-    if sys.platform == "linux":
-        return f"/proc/{pid}/exe", f"/proc/{pid}/cwd"
-    import psutil
-
-    process = psutil.Process(pid).as_dict(["exe", "cwd"], ad_value="")
-    return process["exe"], process["cwd"]
+def _has_our_stdin(process: Process) -> bool:
+    try:
+        return os.path.samestat(os.fstat(0), os.stat(f"/proc/{process.pid}/fd/0"))
+    except OSError:
+        return False
 
 
-def ancestors_from_proc() -> Iterator[tuple[int, list[str]]]:
-    """On Linux, psutil is not installed."""
+def _says_helm(words: list[str]) -> bool:
+    """Whether a command line looks like Helm's. Overlooking such a Helm would undo every rename."""
+    return any(map(_has_helms_name, words[:3])) and any(verb.value in words for verb in Verb)
+
+
+def _has_helms_name(path: str) -> bool:
+    """Whether the file has a name such as helm, helm3 or helm-v3.19.0."""
+    return bool(re.fullmatch(r"helm[-_.v0-9]*", os.path.basename(path)))
+
+
+def _is_helm_binary(path: str) -> bool:
+    has_the_name = os.access(path, os.R_OK) and _has_helms_name(os.path.realpath(path))
+    return has_the_name or _binary_contains(path, _IS_HELM)
+
+
+def _binary_contains(path: str, line: bytes) -> bool:
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.rfind(line) >= 0  # the build info is near the end
+    except OSError:
+        return False
+
+
+def _ancestors() -> Iterator[Process]:
+    # Importing psutil takes about 20 ms, more than a tenth of a short run, so Linux does without it.
+    return ancestors_from_proc() if sys.platform == "linux" else ancestors_from_psutil()
+
+
+def ancestors_from_proc() -> Iterator[Process]:
     pid = os.getppid()
     for _ in range(_MAX_ANCESTORS):
         try:
             with open(f"/proc/{pid}/cmdline", "rb") as line, open(f"/proc/{pid}/stat", "rb") as status:
-                words, parent = os.fsdecode(line.read()).split("\0")[:-1], status.read().rpartition(b")")[2].split()[1]
+                words = os.fsdecode(line.read()).split("\0")[:-1]
+                parent = status.read().rpartition(b")")[2].split()[1]
         except OSError:
             return
-        yield pid, words
+        yield Process(pid, words, f"/proc/{pid}/exe", f"/proc/{pid}/cwd")
         pid = int(parent)
 
 
-def ancestors_from_psutil() -> Iterator[tuple[int, list[str]]]:
+def ancestors_from_psutil() -> Iterator[Process]:
     import psutil
 
     try:
         for process in psutil.Process().parents()[:_MAX_ANCESTORS]:
-            yield process.pid, process.cmdline()
+            paths = process.as_dict(["exe", "cwd"], ad_value="")
+            yield Process(process.pid, process.cmdline(), paths["exe"], paths["cwd"])
     except psutil.Error:
         return

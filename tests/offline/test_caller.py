@@ -105,10 +105,50 @@ def test_a_program_that_only_says_helm_must_be_told_the_release(name):
     assert "--release=NAME" in result.stderr
 
 
+def go_program(name, module="example.com/provider"):
+    """A shell that has the build info of a Go program with Helm as a dependency."""
+    build_info = f"path\t{module}\nmod\t{module}\tv1.0.0\t\ndep\thelm.sh/helm/v3\tv3.19.0\th1:x\n"
+    Path(name).write_bytes(Path(shutil.which("sh")).read_bytes() + build_info.encode())
+    Path(name).chmod(0o755)
+    Path("in.yaml").write_text(text_of([binding()]))
+    write_program("wrapper", 'postrender "$@"; exit $?')
+    return Path(name).resolve()
+
+
+@pytest.mark.parametrize("post_renderer", ["postrender", "./wrapper"])
+def test_a_program_with_helm_as_a_library_must_name_the_release(post_renderer):
+    result = run(go_program("terraform-provider-helm"), "-c", f"cat in.yaml | {post_renderer}; exit $?")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "terraform-provider-helm uses Helm as a library" in result.stderr and "--release=NAME" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat in.yaml | postrender --offline",
+        "cat in.yaml | ./wrapper --previous=in.yaml",
+        "cat in.yaml | postrender plan",
+        "sh -c 'cat in.yaml | postrender; exit $?'",
+        "sh -c 'postrender <in.yaml; exit $?'",
+        shlex.join(map(str, TEMPLATE)),
+    ],
+    ids=["offline", "previous", "plan", "a pipe", "a file", "the Helm binary"],
+)
+def test_other_runs_below_a_program_with_helm_as_a_library_go_on(command):
+    assert ok(run(go_program("deployer"), "-c", f"{command}; exit $?")).stdout
+
+
+def test_helmfile_may_send_manifests_itself():
+    helmfile = go_program("helmfile", "github.com/helmfile/helmfile")
+    assert ok(run(helmfile, "-c", "cat in.yaml | postrender; exit $?")).stdout == text_of([binding()])
+
+
 def test_psutil_finds_the_same_ancestors_as_proc():
-    assert next(ancestors_from_psutil())[0] == os.getppid()
+    parent = next(ancestors_from_psutil())
+    assert parent.pid == os.getppid()
     if os.path.isdir("/proc/self"):
-        assert next(ancestors_from_psutil()) == next(ancestors_from_proc())
+        pid, words, binary, folder = next(ancestors_from_proc())
+        assert parent == (pid, words, os.path.realpath(binary), os.path.realpath(folder))
 
 
 def test_findings_reach_a_pipe_once_and_no_cluster_is_needed(helm):
