@@ -14,10 +14,13 @@ from pathlib import Path
 
 import yaml
 
+from support.forking import run_in_fork
+
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 POSTRENDER = str(Path(sys.executable).with_name("postrender"))
 PREFIX = "checksum.postrender/"
+TIMEOUT_SECONDS = 240
 
 
 def isolated_env(home):
@@ -32,18 +35,30 @@ def run(*command, stdin="", env=None, cwd=None, on_start=None):
 
     `on_start` is given the process.
     """
-    env = {key: str(value) for key, value in (os.environ | (env or {})).items() if value is not None}
-    data = stdin if isinstance(stdin, bytes) else stdin.encode()
     words = [str(word) for word in command]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(words, env=env, cwd=cwd, start_new_session=True, **pipes) as process:
+    with subprocess.Popen(words, env=_environment(env), cwd=cwd, start_new_session=True, **pipes) as process:
         try:
             if on_start:
                 on_start(process)
-            out, err = process.communicate(data, timeout=240)
+            out, err = process.communicate(_as_bytes(stdin), timeout=TIMEOUT_SECONDS)
         finally:
             process.kill()
-    result = subprocess.CompletedProcess(words, process.returncode, out.decode(), err.decode())
+    return _decoded(subprocess.CompletedProcess(words, process.returncode, out, err))
+
+
+def _environment(changes):
+    return {key: str(value) for key, value in (os.environ | (changes or {})).items() if value is not None}
+
+
+def _as_bytes(text):
+    return text if isinstance(text, bytes) else text.encode()
+
+
+def _decoded(result):
+    """Also fails the test if the command has crashed."""
+    result.stdout = result.stdout.decode()
+    result.stderr = result.stderr.decode()
     assert "Traceback" not in result.stderr and "this is a bug" not in result.stderr, result.stderr
     return result
 
@@ -64,7 +79,10 @@ def load(text):
 
 
 def postrender(manifests, *args, previous=None, config=None, env=None):
-    """Runs the command. `previous` and `config` are written to files in the test's own folder."""
+    """Runs the command in a fork. `previous` and `config` are written to files in the test's own folder.
+
+    Use `run(POSTRENDER, ...)` to test the process itself: its start, its pipes or its signals.
+    """
     files = []
     if previous is not None:
         Path("previous.yaml").write_bytes(text_of(previous).encode())
@@ -72,7 +90,10 @@ def postrender(manifests, *args, previous=None, config=None, env=None):
     if config is not None:
         Path("config.yaml").write_bytes((config if isinstance(config, str) else yaml.safe_dump(config)).encode())
         files.append("--config=config.yaml")
-    return run(POSTRENDER, *args, *files, stdin=text_of(manifests), env=env)
+    words = [POSTRENDER, *map(str, args), *files]
+    if any(name.startswith("PYTHON") for name in env or {}):  # Python reads these only as it starts
+        return run(*words, stdin=text_of(manifests), env=env)
+    return _decoded(run_in_fork(words, _as_bytes(text_of(manifests)), _environment(env), TIMEOUT_SECONDS))
 
 
 def rendered(manifests, *args, **options):
@@ -96,7 +117,7 @@ def eventually(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.2)
+        time.sleep(0.1)
     return result
 
 
