@@ -14,7 +14,8 @@ from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
 # Shorter values, such as "true" or a port, would blank out unrelated text. So would short lines of a longer value.
-_SHORTEST_VALUE, _SHORTEST_LINE = 6, 20
+_SHORTEST_VALUE = 6
+_SHORTEST_LINE = 20
 _LONGEST_TO_ESCAPE = 10_000  # a longer value is hidden line by line
 _GO_JSON = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&\u2028\u2029"}
 _GO_QUOTE = {code: f"\\x{code:02x}" for code in range(32)} | {
@@ -32,7 +33,7 @@ class Redactor:
         self._streams = list(streams)
 
     def field(self, resource: Resource, pointer: str, value: Any) -> Any:
-        """The value of a field, if it may be shown."""
+        """The field's value, or HIDDEN if it may be secret."""
         if value is None:
             return None
         if resource.kind == "Secret" and pointer not in ("/type", "/immutable"):
@@ -41,18 +42,20 @@ class Redactor:
         return HIDDEN if any(_is_private(at) or self.text(text) != text for at, text in texts) else value
 
     def text(self, text: str) -> str:
-        text = _BASE64.sub(self._unless_it_encodes_a_value, text) if self._values_by_start else text
-        starts = (text[at : at + _SHORTEST_VALUE] for at in range(len(text)))
+        """Replaces each Secret value in the text, whether plain, escaped or in base64."""
+        text = _BASE64.sub(self._hide_encoded_value, text) if self._values_by_start else text
+        starts = {text[at : at + _SHORTEST_VALUE] for at in range(len(text))}
         candidates = {value for start in starts for value in self._values_by_start.get(start, ())}
         for value in sorted(candidates, key=len, reverse=True):
             text = text.replace(value, HIDDEN)
         return text
 
-    def _unless_it_encodes_a_value(self, word: re.Match[str]) -> str:
+    def _hide_encoded_value(self, word: re.Match[str]) -> str:
         return HIDDEN if any(self.text(each) != each for each in _decodings(word[0])) else word[0]
 
     @cached_property
     def _values_by_start(self) -> dict[str, list[str]]:
+        """Every spelling of every Secret value, by its first characters."""
         values = set()
         for stream in self._streams:
             for secret in stream.select({"Secret"}):
@@ -86,7 +89,7 @@ def _escaped(text: str) -> set[str]:
 
 
 def _decodings(word: str) -> Iterator[str]:
-    """What a run of base64 stands for. Other letters may come before it, so each of its four starts is tried."""
+    """Decodes base64 from each of its four possible starts, since other letters may come before it."""
     letters = unquote(word).rstrip("=")
     for start in range(4):
         yield b64decode(letters[start:] + "A" * (-len(letters[start:]) % 4)).decode(errors="replace")

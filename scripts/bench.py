@@ -10,7 +10,7 @@ from pathlib import Path
 
 from support.commands import TOOLS, eventually, isolated_env, ok, text_of
 from support.controlplane import control_plane
-from support.objects import binding, configmap, container, crd, pod_spec, reading, service, workload
+from support.objects import binding, configmap, container, crd, job, pod_spec, reading, service, workload
 from support.relay import relay_to
 from support.release import Release, helm_env
 
@@ -57,6 +57,15 @@ def shared_paths(paths, readers):
         pod["volumes"] = [{"name": name, "hostPath": {"path": path}} for name, path in folders.items()]
         objects.append(workload(name=f"app-{number}", pod=pod))
     return text_of(objects)
+
+
+def long_commands(words):
+    """A Deployment with a long list of arguments, and a long script that waits for the Job `migrate`."""
+    options = [f"--option-{n}=job" for n in range(words)]
+    script = "".join(f"kubectl wait job --timeout={n}s migrate -n $NAMESPACE\n" for n in range(words // 8))
+    namespace = [{"name": "NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}]
+    containers = [container("arguments", args=["serve", *options]), container("script", args=[script], env=namespace)]
+    return workload(pod=pod_spec(*containers))
 
 
 def measure(command, text, code=0):
@@ -118,7 +127,7 @@ def growth():
         print(f"| {apps * 4} objects, {len(text) / 1e6:.1f} MB |", *(f"{s:.1f} s, {mb:.0f} MB |" for s, mb in cells))
 
 
-def shapes(list_apps=(200, 800), readers=(125, 500)):
+def shapes(list_apps=(200, 800), readers=(125, 500), command_words=(10_000, 40_000)):
     """Inputs on which a careless pass is quadratic: four times the size should take four times as long, not sixteen."""
     print("\n| Shape | Takes |\n|---|---|")
     for apps in list_apps:
@@ -129,6 +138,11 @@ def shapes(list_apps=(200, 800), readers=(125, 500)):
     for count in readers:
         seconds, megabytes = measure([POSTRENDER, "--offline"], shared_paths(2 * count, count))
         print(f"| {2 * count} paths in one ConfigMap, {count} readers | {seconds:.1f} s, {megabytes:.0f} MB |")
+    for words in command_words:
+        old, new = ([job(pod=pod_spec(container(image=image))), long_commands(words)] for image in ("a:1", "a:2"))
+        Path("old.yaml").write_text(text_of(old))
+        seconds, megabytes = measure([POSTRENDER, "--previous=old.yaml"], text_of(new))
+        print(f"| {words} arguments and a script as long, a Job renamed | {seconds:.1f} s, {megabytes:.0f} MB |")
 
 
 def refusals():

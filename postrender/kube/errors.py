@@ -42,12 +42,13 @@ REFUSALS = frozenset({
     Reason.WEBHOOK_DENIED, Reason.ADMISSION_DENIED, Reason.ESCALATION,
 })  # fmt: skip
 
+_NAMES = ".{1,1000}"  # bounded, or a message that repeats the words before it would take quadratic time
 # Kubernetes gives these no code or reason of their own, so the Status's message has to tell them apart.
 _BY_MESSAGE = (
-    (None, r"admission webhook .* does not support dry run", Reason.NO_DRY_RUN),
-    (None, r"admission webhook .* denied the request", Reason.WEBHOOK_DENIED),
-    (None, r"ValidatingAdmissionPolicy .* denied request", Reason.POLICY_DENIED),
-    (403, r"is forbidden: User .* cannot |^forbidden: User", Reason.NOT_PERMITTED),
+    (None, rf"admission webhook {_NAMES} does not support dry run", Reason.NO_DRY_RUN),
+    (None, rf"admission webhook {_NAMES} denied the request", Reason.WEBHOOK_DENIED),
+    (None, rf"ValidatingAdmissionPolicy {_NAMES} denied request", Reason.POLICY_DENIED),
+    (403, rf"is forbidden: User {_NAMES} cannot |^forbidden: User", Reason.NOT_PERMITTED),
     (403, r"is attempting to grant RBAC permissions", Reason.ESCALATION),
     (403, r"exceeded quota", Reason.OVER_QUOTA),
     (403, r"is already marked as default", Reason.TAKEN),
@@ -69,7 +70,7 @@ _BY_CODE = {
 }
 # What helm and kubectl print may quote a Secret, so a failure is described in our own words. Nothing decides by these.
 _FAILURES = (
-    (r"context .* does not exist|context was not found", "the kubeconfig has no such context"),
+    (rf"context {_NAMES} does not exist|context was not found", "the kubeconfig has no such context"),
     (
         r"Unauthorized|must be logged in|provide credentials|getting credentials",
         "the cluster did not accept your login",
