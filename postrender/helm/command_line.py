@@ -1,12 +1,12 @@
-"""Helm's command line. Helm passes a post-renderer no release, namespace or context, but this holds them."""
+"""Parses Helm's command line, the only place where a post-renderer can find the release, namespace and context."""
 
 from collections.abc import Container
 from enum import Enum
 
 from postrender.errors import Error
 
-# Every other flag is taken for a switch. If one is not, its value is a word too many, and the line is refused.
-_VALUED = frozenset({
+# Other flags are read as switches. If an unknown flag does take a value, `release` finds an extra word and fails.
+_FLAGS_WITH_VALUE = frozenset({
     "--api-versions", "--burst-limit", "--ca-file", "--cert-file", "--color", "--colour", "--content-cache",
     "--description", "--history-max", "--key-file", "--keyring", "--kube-apiserver", "--kube-as-group",
     "--kube-as-user", "--kube-ca-file", "--kube-context", "--kube-tls-server-name", "--kube-token", "--kube-version",
@@ -22,7 +22,8 @@ _SHORT = {
     "a": "--api-versions", "f": "--values", "i": "--install", "l": "--labels", "n": "--namespace", "o": "--output",
     "s": "--show-only", "v": "--v",
 }  # fmt: skip
-_OFF = ("false", "0", "f", "none", "hookonly")
+# The values that turn a flag off. To Helm 3, `--dry-run=` is a real upgrade; Helm 4 refuses it.
+_OFF = ("", "false", "0", "f", "none", "hookonly")
 
 
 class Verb(Enum):
@@ -63,10 +64,10 @@ class Flag(Enum):
 
 class CommandLine:
     def __init__(self, arguments: list[str]) -> None:
-        self.positional, self.flags = _split(arguments, _VALUED)
+        self.positional, self.flags = _split(arguments, _FLAGS_WITH_VALUE)
         self.verb = next((verb for verb in Verb if self.positional[:1] == [verb.value]), None)
         if self.verb is Verb.UPGRADE:  # elsewhere this flag is a switch
-            self.positional, self.flags = _split(arguments, _VALUED | {"--server-side"})
+            self.positional, self.flags = _split(arguments, _FLAGS_WITH_VALUE | {"--server-side"})
 
     def values(self, flag: Flag) -> list[str]:
         return ["true" if value is None else value for name, value in self.flags if name == flag.value]
@@ -91,7 +92,7 @@ class CommandLine:
         return self.is_on(Flag.ATOMIC) or self.is_on(Flag.ROLLBACK_ON_FAILURE)
 
     def release(self) -> str | None:
-        """The release being upgraded; None for an install or a plain template. Never a guess."""
+        """The release being upgraded, or None for an install or a plain template. Fails if the line is unclear."""
         if self.verb is Verb.INSTALL or (self.verb is Verb.TEMPLATE and not self.is_on(Flag.IS_UPGRADE)):
             return None
         if self.verb and len(self.positional) == 3:
@@ -100,7 +101,7 @@ class CommandLine:
 
 
 def _split(words: list[str], takes_value: Container[str]) -> tuple[list[str], list[tuple[str, str | None]]]:
-    """As Helm does it: the positional words, and each flag by its long name with its value, if it has one."""
+    """Returns the positional words, and each flag's long name with its value or None."""
     positional: list[str] = []
     flags: list[tuple[str, str | None]] = []
     rest = iter(words)
@@ -109,10 +110,14 @@ def _split(words: list[str], takes_value: Container[str]) -> tuple[list[str], li
             positional += rest
         elif word.startswith("--"):
             name, equals, value = word.partition("=")
-            flags.append((name, value if equals else next(rest, None) if name in takes_value else None))
+            if equals:
+                flags.append((name, value))
+            else:
+                flags.append((name, next(rest, None) if name in takes_value else None))
         elif word.startswith("-") and word != "-":
             for at, letter in enumerate(word[1:], 2):
-                name, tail = _SHORT.get(letter, f"-{letter}"), word[at:]
+                name = _SHORT.get(letter, f"-{letter}")
+                tail = word[at:]
                 if name in takes_value or tail.startswith("="):
                     flags.append((name, tail.removeprefix("=") if tail else next(rest, None)))
                     break

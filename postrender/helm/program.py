@@ -1,9 +1,18 @@
-"""Running Helm itself."""
+"""Runs Helm.
 
+Helm's stdout can hold more than the answer: Helm 3 prints warnings about plugins there, and a wrapper may print
+anything. So each reader looks for its answer within the output. HELM_NO_PLUGINS would stop the warnings, but also a
+wrapper that runs `helm secrets`.
+"""
+
+import json
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from postrender.config.settings import call_timeout
 from postrender.errors import Error
@@ -13,9 +22,21 @@ from postrender.kube.connection import Connection
 from postrender.kube.processes import Children
 from postrender.kube.proxy import no_answer
 
+Json = TypeVar("Json", list[Any], dict[str, Any])
+
 
 class HelmFailed(Error):
-    pass
+    """Helm exited with an error."""
+
+
+class UnexpectedOutput(Error):
+    """Helm succeeded, but its output lacks the answer. The output is not shown, since it may hold a Secret."""
+
+    def __init__(self, doing: str) -> None:
+        super().__init__(
+            f"cannot {doing}: Helm printed something unexpected; "
+            "check that $HELM_BIN, or else `helm`, is Helm 3 or 4, or a wrapper that passes its output on unchanged"
+        )
 
 
 class Helm:
@@ -27,17 +48,21 @@ class Helm:
     def __init__(
         self, caller: Caller | None, own: Connection, children: Children, debug: Callable[[str], None]
     ) -> None:
-        self._children, self._debug = children, debug
+        self._children = children
+        self._debug = debug
         self._program, folder = (caller and caller.program_and_folder()) or (os.environ.get("HELM_BIN") or "helm", "")
         self.connection = _connection(own, caller.line if caller else CommandLine([]), folder)
 
     def start(self, doing: str, namespace: str, *arguments: str) -> Callable[[], str]:
-        """Returns a function that waits for the output, so that the caller can work meanwhile."""
-        connection, started, limit = self.connection, time.monotonic(), call_timeout()
+        """Starts Helm, and returns a function that waits for its output."""
+        connection = self.connection
+        started = time.monotonic()
+        limit = call_timeout()
         env = connection.helm_variables() | {"HELM_KUBETOKEN": connection.token, "HELM_KUBECONTEXT": connection.context}
-        flags = [f"--kube-as-group={group}" for group in connection.as_groups]  # the variable splits at commas
-        flags += [f"--kubeconfig={connection.kubeconfig}"] if connection.kubeconfig else []
         env |= {"HELM_NAMESPACE": namespace, "HELM_DEBUG": "false"}
+        flags = [f"--kube-as-group={group}" for group in connection.as_groups]  # the variable splits at commas
+        if connection.kubeconfig:
+            flags.append(f"--kubeconfig={connection.kubeconfig}")
         child = self._children.start([self._program, *flags, *arguments], env)
         outputs: list[bytes] = []
 
@@ -50,9 +75,10 @@ class Helm:
 
         def finish() -> str:
             reader.join(limit)
-            hangs, code = reader.is_alive(), self._children.end(child)
+            timed_out = reader.is_alive()
+            code = self._children.end(child)
             self._debug(f"helm {arguments[0]} exit {code} {(time.monotonic() - started) * 1000:.0f} ms")
-            if hangs:
+            if timed_out:
                 raise Error(no_answer(os.path.basename(self._program)))
             if code:
                 raise HelmFailed(f"cannot {doing}: {child.cause_of_failure()}")
@@ -63,8 +89,19 @@ class Helm:
     def run(self, doing: str, namespace: str, *arguments: str) -> str:
         return self.start(doing, namespace, *arguments)()
 
+    def run_for_json(self, doing: str, namespace: str, *arguments: str, shape: type[Json]) -> Json:
+        """Runs a command that has `--output=json`. Helm prints the list or mapping on one line."""
+        for line in reversed(self.run(doing, namespace, *arguments).split("\n")):
+            with suppress(ValueError):
+                if isinstance(value := json.loads(line), shape):
+                    return value
+        raise UnexpectedOutput(doing)
+
     def default_namespace(self) -> str:
-        return self.run("read the kubeconfig", "", "env", "HELM_NAMESPACE").strip()
+        doing = "read the kubeconfig"
+        if line := re.search(r'(?m)^HELM_NAMESPACE="(.+)"', self.run(doing, "", "env")):
+            return line[1]
+        raise UnexpectedOutput(doing)
 
 
 def _connection(own: Connection, line: CommandLine, folder: str) -> Connection:

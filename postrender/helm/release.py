@@ -1,41 +1,47 @@
-"""Reading a release's revisions, through Helm, so that every storage driver works."""
+"""Reads a release's revisions through Helm, so that every storage driver works."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 from postrender.errors import Error
 from postrender.helm.baseline import Baseline, Revision, Status
-from postrender.helm.program import Helm, HelmFailed
+from postrender.helm.program import Helm, HelmFailed, UnexpectedOutput
 from postrender.manifest.stream import Stream
 
-# One call gives all that an ordinary upgrade needs. Only Helm 4 has an ApplyMethod, and its release has another Go
-# type. YAML cannot hold a NUL, so one parts the hooks from the manifest.
-_TEMPLATE = (
+# One call gives all that an ordinary upgrade needs. YAML cannot hold a NUL, so NULs separate the parts from each other
+# and from whatever else is printed. Only Helm 4 has an ApplyMethod, and its release has another Go type.
+_TEMPLATE = '{{"\\x00"}}'.join([
+    "",
     "{{.Release.Version}} {{.Release.Info.Status}} {{.Release.Namespace}} "
-    '{{if eq (printf "%T" .Release) "*release.Release"}}3{{else}}4 {{.Release.ApplyMethod}}{{end}}\n'
-    '{{range .Release.Hooks}}---\n{{.Manifest}}\n{{end}}{{"\\x00"}}{{.Release.Manifest}}'
-)
+    '{{if eq (printf "%T" .Release) "*release.Release"}}3{{else}}4 {{.Release.ApplyMethod}}{{end}}',
+    "{{range .Release.Hooks}}---\n{{.Manifest}}\n{{end}}",
+    "{{.Release.Manifest}}",
+    "",
+])  # fmt: skip
 _EVERY_STATUS = ("--deployed", "--failed", "--pending", "--superseded", "--uninstalling")
-# Helm records in no other way that a superseded revision had failed.
+# Only its description shows that a superseded revision had failed.
 _FAILED = re.compile(r'\w+ ".*?" failed')
 
 
 class Release:
-    """Starts reading at once."""
+    """A Helm release. Creating it starts to read the latest revision in the background."""
 
     def __init__(self, name: str, namespace: str, helm: Helm) -> None:
-        self.name, self._asked_namespace, self._helm = name, namespace, helm
-        self._latest = self._start()
+        self.name = name
+        self._asked_namespace = namespace
+        self._helm = helm
+        self._doing = f"read release {name}"
+        self._wait_for_latest = self._start_reading()
 
     @cached_property
     def latest(self) -> Revision | None:
         """None before the first install."""
         try:
-            revision = _parse(self._latest())
+            revision = self._wait_for_latest()
         except HelmFailed:
-            if self._run("list", "--short", f"--filter=^{re.escape(self.name)}$", *_EVERY_STATUS).strip():
+            if self._entries("list", f"--filter=^{re.escape(self.name)}$", *_EVERY_STATUS):
                 raise
             return None
         return None if revision.status is Status.UNINSTALLED else revision
@@ -58,10 +64,10 @@ class Release:
             return self.installed()
         if number not in self._history:
             raise Error(f"release {self.where} has no revision {number}")
-        return _parse(self._start(f"--revision={number}")())
+        return self._start_reading(f"--revision={number}")()
 
     def baseline(self) -> Baseline:
-        """The last deployed revision and those after it: `helm get manifest` would give a failed one."""
+        """The last deployed revision, and the failed ones after it."""
         if not self.latest:
             return Baseline(self.namespace, f"release {self.where} is not installed yet", release=self.name)
         base = self.latest.number if self.latest.status is Status.DEPLOYED else self._last_deployed()
@@ -76,7 +82,8 @@ class Release:
         )
 
     def _last_deployed(self) -> int:
-        """A failed rollback marks the revision before it as superseded, be that the one in force or another failure."""
+        """The number of the last revision that was deployed, or 0."""
+        # A failed rollback marks the revision before it as superseded, even if that one is still running.
         for wanted in (Status.DEPLOYED, Status.SUPERSEDED):
             if numbers := [number for number, status in self._history.items() if status is wanted]:
                 return max(numbers)
@@ -85,30 +92,38 @@ class Release:
     @cached_property
     def _history(self) -> dict[int, Status]:
         history = {}
-        for entry in json.loads(self._run("history", "--output=json", "--max=100000", "--", self.name)):
-            status = Status(entry["status"])
-            had_failed = status is Status.SUPERSEDED and _FAILED.match(entry["description"])
-            history[entry["revision"]] = Status.FAILED if had_failed else status
+        for entry in self._entries("history", "--max=100000", "--", self.name):
+            try:
+                status = Status(entry["status"])
+                had_failed = status is Status.SUPERSEDED and _FAILED.match(entry["description"])
+                history[entry["revision"]] = Status.FAILED if had_failed else status
+            except (KeyError, TypeError, ValueError):
+                raise UnexpectedOutput(self._doing) from None
         return history
 
-    def _start(self, *flags: str) -> Callable[[], str]:
+    def _entries(self, verb: str, *arguments: str) -> list[Any]:
+        return self._helm.run_for_json(
+            self._doing, self._asked_namespace, verb, "--output=json", *arguments, shape=list
+        )
+
+    def _start_reading(self, *flags: str) -> Callable[[], Revision]:
+        """Starts `helm get all`, and returns a function that waits for the revision."""
         arguments = ("get", "all", f"--template={_TEMPLATE}", *flags, "--", self.name)
-        return self._helm.start(f"read release {self.name}", self._asked_namespace, *arguments)
+        wait_for_output = self._helm.start(self._doing, self._asked_namespace, *arguments)
+        return lambda: self._parse(wait_for_output())
 
-    def _run(self, *arguments: str) -> str:
-        return self._helm.run(f"read release {self.name}", self._asked_namespace, *arguments)
-
-
-def _parse(output: str) -> Revision:
-    heading, _, texts = output.partition("\n")
-    number, status, namespace, helm_version, *method = heading.split()
-    hooks, _, manifest = texts.partition("\0")
-    return Revision(
-        number=int(number),
-        status=Status(status),
-        namespace=namespace,
-        manifest=Stream(manifest, f"revision {number}"),
-        hooks=Stream(hooks, f"revision {number}"),
-        read_by_helm_4=helm_version == "4",
-        applied_server_side=method == ["ssa"],
-    )
+    def _parse(self, output: str) -> Revision:
+        try:
+            _, heading, hooks, manifest, _ = output.split("\0")
+            number, status, namespace, helm_version, *method = heading.split()
+            return Revision(
+                number=int(number),
+                status=Status(status),
+                namespace=namespace,
+                manifest=Stream(manifest, f"revision {number}"),
+                hooks=Stream(hooks, f"revision {number}"),
+                read_by_helm_4=helm_version == "4",
+                applied_server_side=method == ["ssa"],
+            )
+        except ValueError:
+            raise UnexpectedOutput(self._doing) from None
