@@ -1,23 +1,17 @@
 """postrender's own command line, read by argparse into types."""
 
 import os
-from argparse import ArgumentError, ArgumentParser, RawDescriptionHelpFormatter
-from collections.abc import Iterable, Sequence
-from functools import partial
+from argparse import Action
+from collections.abc import Iterator, Sequence
 
-from postrender.cli.options import COMMANDS, OPTIONS, Command, Option, Output, Shell
+from postrender.cli.options import Command, Output, Parsers, Shell, build_parsers, options_of
 from postrender.config.settings import ObjectPattern, ServerSide, Settings, Skippable, StrategyOption
 from postrender.errors import Error, unknown
 from postrender.findings import FindingType
 
-_EXAMPLE = "Under Helm: helm upgrade RELEASE CHART --post-renderer postrender --post-renderer-args=--profile=containerd"
-_EXIT_CODES = (
-    "Exit codes: 0 done; 1 blocked, or verify not met; 2 bad usage, config or input, or an unreadable release."
-)
-
 
 class Arguments:
-    """An attribute for each entry of OPTIONS, with its default."""
+    """The command, and an attribute for each option, with its default. argparse copies a list before it appends."""
 
     release: str | None = None
     previous: str | None = None
@@ -26,17 +20,16 @@ class Arguments:
     kube_context = ""
     kubeconfig = ""
 
-    before: Sequence[str] = ()
+    before: Sequence[str] = []
     config: str | None = None
-    skip: Sequence[Skippable] = ()
+    skip: Sequence[Skippable] = []
     adopt = False
-    live_config = False
-    no_live_config = False
+    live_config_choice: bool | None = None  # the last of --live-config and --no-live-config
 
-    profile: Sequence[str] = ()
+    profile: Sequence[str] = []
 
-    strategy: Sequence[StrategyOption] = ()
-    allow_delete: Sequence[ObjectPattern] = ()
+    strategy: Sequence[StrategyOption] = []
+    allow_delete: Sequence[ObjectPattern] = []
     always_rename = False
     recreate = False
     grow_claims = False
@@ -47,7 +40,7 @@ class Arguments:
     revision: int | None = None
     timeout = 300.0
 
-    fail_on: Sequence[FindingType] = ()
+    fail_on: Sequence[FindingType] = []
     report: str | None = None
     quiet = False
     capture: str | None = None
@@ -59,11 +52,16 @@ class Arguments:
     help = False
 
     def __init__(self, words: list[str]) -> None:
-        given, rest = _read(words)
-        self.command = _command(rest)
-        self.shaping_words: list[str] = []  # for a suggested command that must see the same manifests
-        for option, values in given.items():
-            self._set(option, values)
+        parsers = build_parsers()
+        options, positional = _split(words, options_of(*parsers.commands.values()))
+        self.command = _command(positional)
+        _check_options_fit(self.command, options, parsers)
+        self._parser = parsers.commands[self.command]
+        self._parser.parse_args(options, self)
+        shaping = options_of(parsers.shaping)
+        # A suggested command repeats these, so that it sees the same manifests.
+        self.shaping_words = [option for option in options if option.partition("=")[0] in shaping]
+
         sources = {"--previous": self.previous, "--release": self.release, "--offline": self.offline}
         if len(chosen := [flag for flag, value in sources.items() if value]) > 1:
             raise Error(f"{' and '.join(chosen)} exclude each other")
@@ -71,12 +69,19 @@ class Arguments:
             raise Error(f"{self.command.value} needs --release NAME")
         self.config = self.config or os.environ.get("POSTRENDER_CONFIG")
 
+    @property
+    def live_config(self) -> bool:
+        return self.live_config_choice is True
+
+    def help_text(self) -> str:
+        return self._parser.format_help()
+
     def settings(self) -> Settings:
         return Settings(
             skip=frozenset(self.skip),
             hmac_key=os.fsencode(os.environ.get("POSTRENDER_HMAC_KEY", "")),
             adopt=self.adopt,
-            live_config=False if self.no_live_config else self.live_config or None,
+            live_config=self.live_config_choice,
             is_plan=self.command is Command.PLAN,
             strategies=tuple(self.strategy),
             allow_delete=tuple(self.allow_delete),
@@ -85,55 +90,50 @@ class Arguments:
             grow_claims=self.grow_claims,
         )
 
-    def _set(self, option: Option, values: list[str]) -> None:
-        if option.value and not all(value and not value.startswith("--") for value in values):
-            raise Error(f"{option.flag} needs a value")
-        parsed = [option.parse(value) if option.value else True for value in values]
-        if self.command not in option.only_for:
-            raise Error(f"{option.flag} is only for {' and '.join(command.value for command in option.only_for)}")
-        setattr(self, option.flag[2:].replace("-", "_"), parsed if option.repeats else parsed[-1])
-        if option.shapes_manifests:
-            self.shaping_words += [f"{option.flag}={value}" if option.value else option.flag for value in values]
 
+def _split(words: list[str], known: dict[str, Action]) -> tuple[list[str], list[str]]:
+    """Returns the options, each as `--flag` or `--flag=value`, and the other words.
 
-def help_text(command: Command) -> str:
-    usage, summary = COMMANDS[command]
-    description = f"{summary[0].upper()}{summary[1:]}."
-    if command is Command.FILTER:
-        others = "".join(f"\n  {each.value:<10}{text}" for each, (_, text) in COMMANDS.items() if each is not command)
-        description += f"\n{_EXAMPLE}\n\ncommands, each with its own --help:{others}"
-    parser = _parser(option for option in OPTIONS if command in option.only_for)
-    parser.usage, parser.description, parser.epilog = f"postrender {usage}", description, _EXIT_CODES
-    return parser.format_help()
-
-
-def _parser(options: Iterable[Option]) -> ArgumentParser:
-    layout = partial(RawDescriptionHelpFormatter, width=110, max_help_position=34)
-    parser = ArgumentParser(
-        "postrender", add_help=False, allow_abbrev=False, exit_on_error=False, formatter_class=layout
-    )
-    for option in options:
-        flags, text = filter(None, (option.short, option.flag)), option.help + "; repeatable" * option.repeats
-        if option.value:
-            parser.add_argument(*flags, dest=option.flag, help=text, action="append", metavar=option.value)
+    Options may stand before the command, where argparse would not hand them to that command's parser.
+    """
+    options: list[str] = []
+    positional: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            positional += rest
+        elif word.startswith("-") and word != "-":
+            options.append(_long_form(word, rest, known))
         else:
-            parser.add_argument(*flags, dest=option.flag, help=text, action="append_const", const="")
-    return parser
+            positional.append(word)
+    return options, positional
 
 
-def _read(words: list[str]) -> tuple[dict[Option, list[str]], list[str]]:
-    """Options may stand before the command or after it, so one parser knows them all."""
-    by_flag = {option.flag: option for option in OPTIONS}
-    try:
-        given, rest = _parser(OPTIONS).parse_known_args(words)
-    except ArgumentError as error:
-        option = by_flag[str(error.argument_name).rpartition("/")[2]]
-        raise Error(f"{option.flag} {'needs a value' if option.value else 'takes no value'}") from None
-    for flag in (word.partition("=")[0] for word in rest if word.startswith("-") and word.strip("-")):
-        if " " in flag:
-            raise Error(f"{flag.split()[0]} and what follows came as one word; give each its own --post-renderer-args")
-        raise Error(unknown("option", flag, by_flag))
-    return {by_flag[flag]: values for flag, values in vars(given).items() if values}, [w for w in rest if w != "--"]
+def _long_form(word: str, rest: Iterator[str], known: dict[str, Action]) -> str:
+    """Writes one option with its long flag and its value, which may be the next word."""
+    flag = word[:2] if word[:2] in known else word.partition("=")[0]
+    if " " in flag:
+        raise Error(f"{flag.split()[0]} and what follows came as one word; give each its own --post-renderer-args")
+    if flag not in known:
+        raise Error(unknown("option", flag, (each for each in known if each.startswith("--"))))
+    long_flag = known[flag].option_strings[-1]
+    attached = word.removeprefix(flag)
+    if known[flag].nargs == 0:
+        if attached:
+            raise Error(f"{long_flag} takes no value")
+        return long_flag
+    value = attached.removeprefix("=") if attached else next(rest, "")
+    if not value or value.startswith("--") or (not attached and value[:2] in known):
+        raise Error(f"{long_flag} needs a value")
+    return f"{long_flag}={value}"
+
+
+def _check_options_fit(command: Command, options: list[str], parsers: Parsers) -> None:
+    accepted = options_of(parsers.commands[command])
+    for flag in (option.partition("=")[0] for option in options):
+        if flag not in accepted:
+            others = (other.value for other, parser in parsers.commands.items() if flag in options_of(parser))
+            raise Error(f"{flag} is only for {' and '.join(others)}")
 
 
 def _command(positional: list[str]) -> Command:

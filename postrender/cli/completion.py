@@ -1,33 +1,19 @@
-"""`--completion`: shtab writes the script, from the table of options."""
-
-from argparse import ArgumentParser
+"""`--completion`: shtab writes the script from the argparse tree."""
 
 import shtab
 
-from postrender.cli.options import COMMANDS, OPTIONS, Command, OneOf, Option, Shell
+from postrender.cli.options import Command, OneOf, Shell, build_parsers, options_of
 from postrender.config.load import built_in
 
 
 def completion_script(shell: Shell) -> str:
-    root = ArgumentParser("postrender", add_help=False)
-    commands = root.add_subparsers()
-    for command, (_, summary) in COMMANDS.items():
-        parser = root
-        if command is not Command.FILTER:
-            parser = commands.add_parser(command.value, help=summary, description=summary, add_help=False)
-        for option in OPTIONS:
-            if command in option.only_for:
-                _add(option, parser)
-    return shtab.complete(root, shell.value)
-
-
-def _add(option: Option, parser: ArgumentParser) -> None:
-    flags = filter(None, (option.short, option.flag))
-    kind = "store_true" if not option.value else "append" if option.repeats else "store"
-    action = parser.add_argument(*flags, help=option.help, action=kind)
-    if isinstance(option.parse, OneOf):
-        action.choices = option.parse.words
-    elif option.flag == "--profile":
-        action.choices = list(built_in("profiles"))
-    elif option.value in ("FILE", "PROGRAM"):
-        vars(action)["complete"] = shtab.FILE
+    parsers = build_parsers().commands
+    # Only the shell needs the values on offer, so other runs import no shtab and read no profiles for them.
+    for flag, option in options_of(*parsers.values()).items():
+        if isinstance(option.type, OneOf):
+            option.choices = option.type.words
+        elif flag == "--profile":
+            option.choices = list(built_in("profiles"))
+        elif option.metavar in ("FILE", "PROGRAM"):
+            vars(option)["complete"] = shtab.FILE
+    return shtab.complete(parsers[Command.FILTER], shell.value)

@@ -14,6 +14,8 @@ from postrender.helm.caller import Caller, find_caller
 if TYPE_CHECKING:
     from postrender.cli.arguments import Arguments
 
+_OPTIONS_THAT_ONLY_PRINT = ("help", "version", "makefile", "completion")
+
 
 def run() -> None:
     # Nearly all that a run allocates lives to its end, so collecting it, then or at exit, is wasted time.
@@ -49,16 +51,16 @@ def main(words: list[str]) -> int:
 
 
 def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> int:
-    """The imports stand here so that a broken installation, too, ends in a message."""
+    """Runs the command, and returns its exit code."""
+    # Imported here, so that `main` turns a broken installation into a message.
     from postrender.cli.arguments import Arguments
     from postrender.cli.invocation import Invocation
     from postrender.cli.options import Command
 
     arguments = Arguments(words)
-    command, invocation = arguments.command, Invocation(arguments, caller, cleanup)
-    # These options print a text, and nothing else is done.
-    prints = ("help", "version", "makefile", "completion")
-    asked = next((f"--{name}" for name in prints if getattr(arguments, name)), None)
+    command = arguments.command
+    invocation = Invocation(arguments, caller, cleanup)
+    asked = next((f"--{name}" for name in _OPTIONS_THAT_ONLY_PRINT if getattr(arguments, name)), None)
     if caller and caller.is_helm_binary and caller.pid == os.getppid() and (asked or command is not Command.FILTER):
         word = asked if command is Command.FILTER else command.value
         raise Error(f"{word} cannot run as Helm's post-renderer; run it on its own")
@@ -83,10 +85,8 @@ def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> in
 
 
 def _text_asked_for(arguments: "Arguments") -> str:
-    from postrender.cli.arguments import help_text
-
     if arguments.help:
-        return help_text(arguments.command)
+        return arguments.help_text()
     if arguments.version:
         return f"postrender {__version__}\n"
     if arguments.completion:

@@ -1,8 +1,12 @@
-"""The table of commands and options, from which the parser and the help are made."""
+"""The commands and their options, as a tree of argparse parsers.
+
+To add an option, add it here, and give `Arguments` an attribute of its name with its type and default.
+"""
 
 import re
-from collections.abc import Callable
+from argparse import Action, ArgumentParser, RawDescriptionHelpFormatter
 from enum import Enum
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from postrender.config.rules import Strategy
@@ -11,6 +15,12 @@ from postrender.errors import Error, unknown
 from postrender.findings import FindingType
 
 E = TypeVar("E", bound=Enum)
+
+_EXAMPLE = "Under Helm: helm upgrade RELEASE CHART --post-renderer postrender --post-renderer-args=--profile=containerd"
+_EXIT_CODES = (
+    "Exit codes: 0 done; 1 blocked, or verify not met; 2 bad usage, config or input, or an unreadable release."
+)
+_LAYOUT = partial(RawDescriptionHelpFormatter, width=110, max_help_position=34)
 
 
 class Command(Enum):
@@ -31,33 +41,115 @@ class Shell(Enum):
     FISH = "fish"
 
 
-# Each command's usage, and what it does.
-COMMANDS = {
-    Command.FILTER: ("[options] < manifests", "the filter that Helm runs"),
-    Command.PLAN: ("plan [options] < manifests", "show what an upgrade would do"),
-    Command.RECREATE: ("recreate --release NAME [options] < manifests", "replace objects that must keep their name"),
-    Command.VERIFY: ("verify --release NAME [options]", "wait until the release is in effect"),
-}
+class Parsers(NamedTuple):
+    commands: dict[Command, ArgumentParser]  # the filter's parser is the root of the tree
+    shaping: ArgumentParser  # the options that change the manifests, which a suggested command must repeat
 
 
-class Option(NamedTuple):
-    """`Arguments` has an attribute of the same name for each."""
+# fmt: off
+def build_parsers() -> Parsers:
+    # Options that several commands take are in a parent parser of those commands.
+    common = _parent()
+    add = common.add_argument
+    add("--release", metavar="NAME", help="the release (default: the one that the calling Helm upgrades)")
+    add("-n", "--namespace", metavar="NAME", help="as for Helm")
+    add("--kube-context", metavar="NAME", help="as for Helm")
+    add("--kubeconfig", metavar="FILE", help="as for Helm")
+    add("--recreate", action="store_true", help="let postrender replace objects under their name, ahead of Helm")
+    add("--timeout", metavar="DURATION", type=_timeout, help="how long to wait for pods (default: 5m)")
+    add("--fail-on", metavar="TYPE", type=OneOf(FindingType, "finding type"), action="append",
+        help="exit 1 on a finding of this type, such as delete or warning; repeatable")
+    add("--report", metavar="FILE", help="write the findings as JSON")
+    add("--quiet", action="store_true", help="print only errors and blocks")
+    add("--makefile", action="store_true", help="print the path of postrender.mk")
+    add("--completion", metavar="SHELL", type=OneOf(Shell, "shell"),
+        help="print the completion script for bash, zsh or fish")
+    add("--version", action="store_true", help="print the version")
+    add("-h", "--help", action="store_true", help="print this help")
 
-    flag: str
-    help: str
-    value: str | None = None  # how the help names its value; None for a switch
-    parse: Callable[[str], object] = str
-    repeats: bool = False
-    only_for: tuple[Command, ...] = tuple(Command)
-    short: str | None = None
-    shapes_manifests: bool = False  # so that a suggested command repeats it
+    shaping = _parent()
+    add = shaping.add_argument_group("options that change the manifests").add_argument
+    add("--before", metavar="PROGRAM", action="append", help="another post-renderer, which runs first; repeatable")
+    add("--config", metavar="FILE", help="rules and patches (default: $POSTRENDER_CONFIG)")
+    add("--skip", metavar="JOB", type=OneOf(Skippable, "--skip value"), action="append",
+        help="leave out checksums, hostpaths or rehearsal; repeatable")
+    add("--adopt", action="store_true",
+        help="running pods have the deployed config: add no checksum that would restart them")
+    add("--live-config", action="store_true", dest="live_config_choice",
+        help="also hash the config that pods read from outside the chart")
+    add("--no-live-config", action="store_false", dest="live_config_choice",
+        help="stop following config from outside the chart")
+    add("--profile", metavar="NAME", action="append", help="a runtime's or platform's host paths, or auto; repeatable")
+    add("--strategy", metavar="Kind/name=STRATEGY", type=_strategy, action="append",
+        help="rename, recreate, hold or ignore; the name may be a glob; repeatable")
+    add("--allow-delete", metavar="Kind/name", type=_object_to_delete, action="append",
+        help="let Helm delete this object although it holds data; repeatable")
+    add("--always-rename", action="store_true",
+        help="suffix Jobs, bindings and immutable config that are not yet deployed")
+    add("--grow-claims", action="store_true",
+        help="with --recreate, grow a StatefulSet's claims to the size of their template")
+
+    no_cluster = _parent()
+    add = no_cluster.add_argument
+    add("--previous", metavar="FILE", help="compare with the output of `helm get manifest`; no cluster is contacted")
+    add("--offline", action="store_true", help="compare with nothing; no cluster is contacted")
+
+    helm_flags = _parent()
+    add = helm_flags.add_argument
+    add("--server-side", metavar="MODE", type=OneOf(ServerSide, "--server-side value"),
+        help="as for the Helm upgrade: true, false or auto")
+    add("--force-conflicts", action="store_true", help="as for the Helm upgrade")
+    add("--take-ownership", action="store_true", help="as for the Helm upgrade")
+
+    output = _parent()
+    output.add_argument("-o", "--output", metavar="FORMAT", type=OneOf(Output, "--output value"), help="text or json")
+
+    root = ArgumentParser(
+        "postrender", usage="postrender [options] < manifests", parents=[common, shaping, no_cluster], add_help=False,
+        description=f"The filter that Helm runs.\n{_EXAMPLE}", epilog=_EXIT_CODES, formatter_class=_LAYOUT,
+    )
+    root.add_argument("--capture", metavar="FILE", help="write the input to FILE and change nothing (dry runs only)")
+    subparsers = root.add_subparsers(title="commands, each with its own --help", metavar="COMMAND", prog="postrender")
+    commands = {Command.FILTER: root}
+
+    def add_command(command: Command, usage: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:
+        commands[command] = subparsers.add_parser(
+            command.value, usage=f"%(prog)s {usage}", parents=[common, shaping, *parents], add_help=False,
+            help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=_EXIT_CODES,
+            formatter_class=_LAYOUT,
+        )
+        return commands[command]
+
+    plan = add_command(Command.PLAN, "[options] < manifests", "show what an upgrade would do",
+                       no_cluster, helm_flags, output)
+    plan.add_argument("--diff", action="store_true", help="add a diff of postrender's edits, with Secret values hidden")
+
+    recreate = add_command(Command.RECREATE, "--release NAME [options] < manifests",
+                           "replace objects that must keep their name", helm_flags)
+    recreate.add_argument("--yes", action="store_true", help="do not ask")
+    recreate.add_argument("--revision", metavar="N", type=_revision,
+                          help="prepare a rollback to revision N (0 is the previous one); reads no input")
+
+    add_command(Command.VERIFY, "--release NAME [options]", "wait until the release is in effect", output)
+    return Parsers(commands, shaping)
+# fmt: on
+
+
+def options_of(*parsers: ArgumentParser) -> dict[str, Action]:
+    """The options of these parsers, by each of their flags."""
+    return {flag: action for parser in parsers for action in parser._actions for flag in action.option_strings}
+
+
+def _parent() -> ArgumentParser:
+    return ArgumentParser("postrender", add_help=False, formatter_class=_LAYOUT)
 
 
 class OneOf(Generic[E]):
-    """Reads a member of an enum. Shell completion offers the same words."""
+    """An argparse type that reads a member of an enum. Shell completion offers its `words`."""
 
     def __init__(self, enum: type[E], what: str) -> None:
-        self._enum, self._what = enum, what
+        self._enum = enum
+        self._what = what
         self.words: list[str] = [member.value for member in enum]
 
     def __call__(self, word: str) -> E:
@@ -68,17 +160,15 @@ class OneOf(Generic[E]):
 
 def _strategy(value: str) -> StrategyOption:
     label, _, strategy = value.rpartition("=")
-    kind, _, name = label.partition("/")
-    if not (kind and name):
+    if not (pattern := ObjectPattern.parse(label)):
         raise Error(f'--strategy takes Kind/name=STRATEGY, not "{value}"')
-    return StrategyOption(ObjectPattern(kind, name), OneOf(Strategy, "strategy")(strategy))
+    return StrategyOption(pattern, OneOf(Strategy, "strategy")(strategy))
 
 
-def _object_pattern(value: str) -> ObjectPattern:
-    kind, _, name = value.partition("/")
-    if not (kind and name):
+def _object_to_delete(value: str) -> ObjectPattern:
+    if not (pattern := ObjectPattern.parse(value)):
         raise Error(f'--allow-delete takes Kind/name, not "{value}"')
-    return ObjectPattern(kind, name)
+    return pattern
 
 
 def _revision(value: str) -> int:
@@ -87,60 +177,5 @@ def _revision(value: str) -> int:
     return int(value)
 
 
-_FILTER_AND_PLAN = (Command.FILTER, Command.PLAN)
-_WITHOUT_HELM = (Command.PLAN, Command.RECREATE)
-# fmt: off
-OPTIONS = (
-    Option("--release", "the release in the cluster (default: the one that the calling Helm upgrades)", "NAME"),
-    Option("--previous", "compare with the output of `helm get manifest`; no cluster is contacted", "FILE",
-           only_for=_FILTER_AND_PLAN),
-    Option("--offline", "compare with nothing; no cluster is contacted", only_for=_FILTER_AND_PLAN),
-    Option("--namespace", "as for Helm", "NAME", short="-n"),
-    Option("--kube-context", "as for Helm", "NAME"),
-    Option("--kubeconfig", "as for Helm", "FILE"),
-
-    Option("--before", "another post-renderer, which runs first", "PROGRAM", repeats=True, shapes_manifests=True),
-    Option("--config", "rules and patches (default: $POSTRENDER_CONFIG)", "FILE", shapes_manifests=True),
-    Option("--skip", "leave out checksums, hostpaths or rehearsal", "JOB", OneOf(Skippable, "--skip value"),
-           repeats=True, shapes_manifests=True),
-    Option("--adopt", "running pods have the deployed config: add no checksum that would restart them",
-           shapes_manifests=True),
-    Option("--live-config", "also hash the config that pods read from outside the chart", shapes_manifests=True),
-
-    Option("--no-live-config", "stop following config from outside the chart", shapes_manifests=True),
-    Option("--profile", "a runtime's or platform's host paths, or auto", "NAME", repeats=True, shapes_manifests=True),
-
-    Option("--strategy", "rename, recreate, hold or ignore; the name may be a glob", "Kind/name=STRATEGY", _strategy,
-           repeats=True, shapes_manifests=True),
-    Option("--allow-delete", "let Helm delete this object although it holds data", "Kind/name", _object_pattern,
-           repeats=True, shapes_manifests=True),
-    Option("--always-rename", "suffix Jobs, bindings and immutable config that are not yet deployed",
-           shapes_manifests=True),
-    Option("--recreate", "let postrender replace objects under their name, ahead of Helm"),
-    Option("--grow-claims", "with --recreate, grow a StatefulSet's claims to the size of their template",
-           shapes_manifests=True),
-    Option("--server-side", "as for the Helm upgrade: true, false or auto", "MODE",
-           OneOf(ServerSide, "--server-side value"), only_for=_WITHOUT_HELM),
-    Option("--force-conflicts", "as for the Helm upgrade", only_for=_WITHOUT_HELM),
-    Option("--take-ownership", "as for the Helm upgrade", only_for=_WITHOUT_HELM),
-    Option("--yes", "do not ask", only_for=(Command.RECREATE,)),
-    Option("--revision", "prepare a rollback to revision N (0 is the previous one); reads no input", "N", _revision,
-           only_for=(Command.RECREATE,)),
-    Option("--timeout", "how long to wait for pods (default: 5m)", "DURATION",
-           lambda value: seconds(value, "--timeout")),
-
-    Option("--fail-on", "exit 1 on a finding of this type, such as delete or warning", "TYPE",
-           OneOf(FindingType, "finding type"), repeats=True),
-    Option("--report", "write the findings as JSON", "FILE"),
-    Option("--quiet", "print only errors and blocks"),
-    Option("--capture", "write the input to FILE and change nothing (dry runs only)", "FILE",
-           only_for=(Command.FILTER,)),
-    Option("--diff", "add a diff of postrender's edits, with Secret values hidden", only_for=(Command.PLAN,)),
-    Option("--output", "text or json", "FORMAT", OneOf(Output, "--output value"), short="-o",
-           only_for=(Command.PLAN, Command.VERIFY)),
-    Option("--makefile", "print the path of postrender.mk"),
-    Option("--completion", "print the completion script for bash, zsh or fish", "SHELL", OneOf(Shell, "shell")),
-    Option("--version", "print the version"),
-    Option("--help", "print this help", short="-h"),
-)
-# fmt: on
+def _timeout(value: str) -> float:
+    return seconds(value, "--timeout")

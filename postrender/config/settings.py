@@ -31,6 +31,11 @@ class ObjectPattern(NamedTuple):
     kind: str  # in any case, as for kubectl
     name: str  # a name or a glob
 
+    @classmethod
+    def parse(cls, text: str) -> "ObjectPattern | None":
+        kind, _, name = text.partition("/")
+        return cls(kind, name) if kind and name else None
+
     def matches(self, resource: Resource) -> bool:
         return self.kind.lower() == resource.kind.lower() and fnmatchcase(resource.chart_name, self.name)
 
@@ -71,11 +76,11 @@ class Settings(NamedTuple):
     hmac_key: bytes = b""
     adopt: bool = False
     live_config: bool | None = None  # None if neither --live-config nor --no-live-config is given
-    is_plan: bool = False  # so that checks which change nothing in the output are worth their requests
+    is_plan: bool = False  # a plan also runs the checks that cost requests and change nothing in the output
 
 
 def seconds(duration: str, what: str) -> float:
-    """A duration as Helm takes it, or plain seconds."""
+    """Reads a duration such as 1m30s, or a plain number of seconds. `what` names the setting in the error."""
     part = r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|h|m|s|$)"
     if not re.fullmatch(f"(?:{part})+", duration):
         raise Error(f'{what} takes a duration such as 90s or 5m, not "{duration}"')

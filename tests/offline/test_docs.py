@@ -9,7 +9,7 @@ import pytest
 from support.commands import ROOT, examples, ok, postrender, run
 from support.objects import binding
 
-from postrender.cli.options import OPTIONS
+from postrender.cli.options import build_parsers, options_of
 from postrender.config.load import built_in
 from postrender.config.schema import SCHEMA, validated
 
@@ -55,7 +55,7 @@ def test_the_references_config_and_json_are_true():
 @pytest.mark.parametrize(
     ("page", "words"),
     [
-        ("reference", [option.flag for option in OPTIONS]),
+        ("reference", list(options_of(*build_parsers().commands.values()))),
         ("host-paths", [f"`{name}`" for name in built_in("profiles")]),
         ("immutable-fields", [rule["kind"] for rule in built_in("immutable")["immutable"]]),
     ],
