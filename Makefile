@@ -3,6 +3,8 @@
 PYTHON ?= python3
 BIN := .tools/venv/bin
 DIST := dist
+# Cluster tests often wait for pods, so three workers keep two cores busy. Each has a control plane of its own.
+PYTEST := $(BIN)/pytest --numprocesses=3 --dist=worksteal
 CLUSTER_TOOLS := .tools/helm3/ready .tools/helm4/ready .tools/kubernetes/ready
 TEST_TOOLS := $(CLUSTER_TOOLS) .tools/helmfile/ready .tools/peers/ready .tools/shells/ready .tools/wheels/ready
 
@@ -20,13 +22,14 @@ export HELM_PLUGINS := $(CURDIR)/.tools/home/plugins
 export KUBECONFIG := $(CURDIR)/.tools/home/kubeconfig
 export XDG_STATE_HOME := $(CURDIR)/.tools/home/state
 
-.PHONY: help demo test test-offline lint bench fuzz dist
+.PHONY: help demo test test-offline test-long lint bench fuzz dist
 .DEFAULT_GOAL := demo
 
 help:
 	@echo 'make demo          all three jobs, before and after'
-	@echo 'make test          lint, then every test; PYTEST_FLAGS narrows them'
-	@echo 'make test-offline  the tests that need no cluster'
+	@echo 'make test          lint, then all but the long tests, most under one Helm; PYTEST_FLAGS narrows them'
+	@echo 'make test-offline  the tests that need no cluster, except those that install postrender'
+	@echo 'make test-long     every test under both Helms, with a kill after each write and each way to install'
 	@echo 'make lint          ruff, mypy and the import rules'
 	@echo 'make fuzz          the random tests, unseeded and long'
 	@echo 'make bench         the benchmarks'
@@ -44,10 +47,13 @@ demo: .tools/helm3/ready
 	@git --no-pager diff --no-index --no-prefix --unified=2 .tools/before.yaml .tools/after.yaml | tail -n +3
 
 test: lint $(TEST_TOOLS)
-	$(BIN)/pytest --numprocesses=2 $(PYTEST_FLAGS)
+	$(PYTEST) $(PYTEST_FLAGS)
 
 test-offline: $(TEST_TOOLS)
-	$(BIN)/pytest --numprocesses=2 tests/offline $(PYTEST_FLAGS)
+	$(PYTEST) --numprocesses=2 -m 'not slow' tests/offline $(PYTEST_FLAGS)
+
+test-long: $(TEST_TOOLS)
+	$(PYTEST) --long $(PYTEST_FLAGS)
 
 lint: $(BIN)/ready
 	$(BIN)/ruff check .
@@ -63,7 +69,7 @@ bench: $(CLUSTER_TOOLS) .tools/peers/ready
 
 fuzz: $(BIN)/ready $(CLUSTER_TOOLS)
 	$(BIN)/pytest --numprocesses=2 --hypothesis-profile=fuzz tests/offline/test_properties.py
-	POSTRENDER_FUZZ=1 $(BIN)/pytest --numprocesses=2 tests/cluster/test_sequences.py
+	POSTRENDER_FUZZ=1 $(BIN)/pytest --numprocesses=2 --long tests/cluster/test_sequences.py
 
 # Both come from a copy, since Helm and setuptools would pack whatever else lies in the checkout.
 dist: $(BIN)/ready .tools/helm4/ready postrender/postrender.mk

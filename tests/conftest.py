@@ -22,6 +22,7 @@ def pytest_configure(config):
 @pytest.fixture(scope="session", autouse=True)
 def _own_home(tmp_path_factory):
     env = isolated_env(tmp_path_factory.mktemp("home"))
+    env["GOGC"] = "300"  # Helm, kubectl and the control plane then spend less time on collecting garbage
     with pytest.MonkeyPatch.context() as patch:
         for key in [key for key in os.environ if not key.startswith("PYTEST")]:
             patch.delenv(key)

@@ -17,6 +17,7 @@ def assert_stops(release, result, why):
     assert release.get("statefulset/db")["spec"]["selector"]["matchLabels"] == {"app": "db"}
 
 
+@pytest.mark.both_helms
 def test_only_a_real_upgrade_with_the_option_writes(release, relay):
     ok(release.upgrade(OLD))
     assert "> --recreate" in release.upgrade(NEW, env=relay.env).stderr
@@ -52,6 +53,7 @@ def test_a_deployment_and_a_secret_keep_their_names_unless_a_strategy_says_other
     assert release.get("secret/login")["data"] == {"version": "Mg=="}
 
 
+@pytest.mark.both_helms
 def test_the_strategy_becomes_recreate_and_goes_back(release):
     ok(release.upgrade([workload()]))
     uid = release.uid("deployment/web")
@@ -62,6 +64,7 @@ def test_the_strategy_becomes_recreate_and_goes_back(release):
     assert release.uid("deployment/web") != uid
 
 
+@pytest.mark.both_helms
 def test_an_automatic_rollback_blocks_only_when_a_recreate_is_needed(release, helm):
     flag = "--atomic" if helm == 3 else "--rollback-on-failure"
     ok(release.upgrade(OLD))

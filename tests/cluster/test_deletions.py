@@ -43,6 +43,7 @@ def test_what_a_failed_install_holds_is_deleted_too(release):
     assert "old" not in release.names("configmaps")
 
 
+@pytest.mark.both_helms
 def test_a_chart_that_renders_nothing_can_be_installed_and_upgraded(release):
     for manifests in ("", [configmap()], "", "# nothing\n"):
         ok(release.upgrade(manifests))

@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
+import pytest
 from support.commands import ROOT, examples, ok, run, text_of
 from support.recreating import uids
 from support.storage import bind, storage_class
 
 
+@pytest.mark.both_helms
 def test_the_readmes_helm_commands_work(release):
     Path("testdata").symlink_to(ROOT / "testdata")
     (script,) = (block for block in examples("README.md", "sh") if block.startswith("helm template"))

@@ -81,6 +81,7 @@ def test_the_upgrade_creates_the_role_that_a_binding_names(release):
     assert "also changes Role/reader" in notices
 
 
+@pytest.mark.both_helms
 def test_the_upgrade_frees_the_port(release, helm):
     def on_port(name, port):
         return service(name, type="NodePort", ports=[{"port": 80, "nodePort": port + helm}])
@@ -208,6 +209,7 @@ def hook_job(*command):
     return job("mend", pod_spec(container(command=list(command))), hook("pre-upgrade"))
 
 
+@pytest.mark.both_helms
 def test_a_hook_mends_the_live_object(release, relay):
     def prepare():
         ok(release.upgrade([configmap()], plain=True))
@@ -221,6 +223,7 @@ def test_a_hook_mends_the_live_object(release, relay):
 
 
 @pytest.mark.parametrize("script", ["kubectl delete sts db --cascade=orphan", "kubectl delete statefulsets -l app=x"])
+@pytest.mark.both_helms
 def test_a_hook_deletes_the_object_whose_immutable_field_changes(release, relay, script):
     def prepare():
         ok(release.upgrade([configmap()], plain=True))
@@ -261,6 +264,7 @@ def test_a_plan_with_the_right_to_read_alone_warns(release):
     assert "could not be rehearsed: permission was denied" in " ".join(plan.split())
 
 
+@pytest.mark.both_helms
 def test_a_custom_resource_that_is_taken_over_is_sent_as_helm_sends_it(release, helm):
     """Helm's patch for such an object holds only its own marks, so the immutable field is never touched."""
     group = f"{release.namespace}.example.com"
@@ -276,6 +280,7 @@ def test_a_custom_resource_that_is_taken_over_is_sent_as_helm_sends_it(release, 
     assert "postrender" not in passes_like_plain_helm(release, prepare, chart, "--take-ownership", *flags)
 
 
+@pytest.mark.both_helms
 def test_sloppy_manifests_that_helm_accepts_draw_no_notice(release):
     variables = [{"name": "A", "value": "1"}]
     sloppy = workload(pod=pod_spec(container(resources={"limits": {"cpu": 0.5}}, ports=None)), replicas=None)

@@ -1,5 +1,6 @@
 """A recreate that is killed, that meets another, or whose answers are lost."""
 
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from support.relay import DROP
 
 OLD, NEW = {"app": "db"}, {"app": "other"}
 PLURALS = {"Deployment": "deployments", "StatefulSet": "statefulsets"}
+STRIDES = [pytest.param(5, id="every fifth write"), pytest.param(1, id="every write", marks=pytest.mark.long)]
 
 
 def kept(release):
@@ -24,11 +26,10 @@ def install(release, chart):
     return kept(release)
 
 
-def kill_after_each_write(release, relay, chart_for, tmp_path):
+def kill_after_writes(release, relay, chart_for, stride, tmp_path):
+    """Kills each recreate `stride` writes later than the last, until one finishes. Returns that write's number."""
     before = install(release, chart_for(0))
-    nth, was_killed = 0, True
-    while was_killed:
-        nth += 1
+    for nth in itertools.count(1 + stride // 2, stride):
         chart = chart_for(nth)
         with recording(release) as history:
             was_killed = killed_recreate(release, relay, chart, nth)
@@ -38,23 +39,27 @@ def kill_after_each_write(release, relay, chart_for, tmp_path):
         assert_tidy(release)
         assert {name: uid for name, uid in kept(release)[0].items() if name in before[0]} == before[0], nth
         assert kept(release)[1:] == before[1:], nth
+        if not was_killed:
+            break
     return nth
 
 
 @pytest.mark.parametrize("kind", PLURALS)
-def test_killed_after_each_write_in_turn_and_finished_on_another_machine(release, relay, kind, tmp_path):
-    assert kill_after_each_write(release, relay, lambda nth: app(kind, {"app": f"db-{nth}"}), tmp_path) > 15
+@pytest.mark.parametrize("stride", STRIDES)
+def test_killed_after_a_write_and_finished_on_another_machine(release, relay, kind, stride, tmp_path):
+    assert kill_after_writes(release, relay, lambda nth: app(kind, {"app": f"db-{nth}"}), stride, tmp_path) > 15
 
 
 @pytest.mark.parametrize("helm", [4], indirect=True)
-def test_killed_after_each_write_beside_a_sibling_that_would_adopt_the_pods(release, relay, tmp_path):
+@pytest.mark.parametrize("stride", STRIDES)
+def test_killed_after_a_write_beside_a_sibling_that_would_adopt_the_pods(release, relay, stride, tmp_path):
     greedy = workload("DaemonSet", "front", labels={"app": "db"})
     greedy["spec"]["template"]["metadata"]["labels"]["part"] = "front"
 
     def chart_for(nth):
         return [greedy, *app("Deployment", {"app": "db", "part": f"back-{nth}"})]
 
-    assert kill_after_each_write(release, relay, chart_for, tmp_path) > 20
+    assert kill_after_writes(release, relay, chart_for, stride, tmp_path) > 20
 
 
 @pytest.mark.parametrize("helm", [4], indirect=True)
@@ -145,6 +150,7 @@ def test_plain_helm_has_made_the_deployment_meanwhile(release, relay, helm, labe
     assert release.get("service/db")["spec"]["selector"] == labels
 
 
+@pytest.mark.both_helms
 def test_a_service_keeps_the_selector_that_plain_helm_gave_it_for_another_workload(release, relay, helm):
     install(release, app("Deployment", OLD))
     assert killed_recreate(release, relay, app("Deployment", NEW), matches=deletes("deployments"))

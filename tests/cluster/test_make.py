@@ -1,9 +1,10 @@
-"""postrender.mk, under both Helms."""
+"""postrender.mk, on a cluster."""
 
 import os
 import shutil
 from pathlib import Path
 
+import pytest
 from support.commands import ROOT, checksums, load, ok, write_program
 from support.objects import asking, configmap, crd, obj, reading, service, workload
 
@@ -30,6 +31,7 @@ def test_a_deployment_config_gets_its_checksum_in_place_and_is_never_replaced(re
     assert (after["metadata"]["uid"], after["status"]) == (before["metadata"]["uid"], {"latestVersion": 10})
 
 
+@pytest.mark.both_helms
 def test_plan_blocks_and_recreate_gets_past(release, make):
     ok(make("upgrade", chart=[service()]))
     result = make("plan", chart=[service(clusterIP="None")])
@@ -39,6 +41,7 @@ def test_plan_blocks_and_recreate_gets_past(release, make):
     assert release.manifest() == [service(clusterIP="None")]
 
 
+@pytest.mark.both_helms
 def test_plan_sees_what_the_upgrade_would_even_with_lookup_and_block_scalars(release, make):
     release.write([workload(pod=reading(), replicas=0)])
     Path("chart/templates/config.yaml").write_text(
@@ -53,6 +56,7 @@ def test_plan_sees_what_the_upgrade_would_even_with_lookup_and_block_scalars(rel
     assert make("plan").returncode
 
 
+@pytest.mark.both_helms
 def test_template_needs_no_cluster_and_prints_its_helm_line(release, make, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", "nowhere")
     shutil.copytree(ROOT / "testdata/demo", "it's a $(chart)")
@@ -70,6 +74,7 @@ def test_upgrade_flags_reach_plan_and_upgrade_but_not_template(make):
     assert "--reuse-values" in ok(make("plan", "UPGRADE_FLAGS=--reuse-values")).stdout
 
 
+@pytest.mark.both_helms
 def test_helm_may_be_a_plugin_and_another_post_renderer_runs_first(release, make, prod_context):
     """As helm-secrets does, the plugin runs Helm again. It gets the namespace and the context only as variables."""
     plugin = Path(os.environ["HELM_PLUGINS"], "secrets")

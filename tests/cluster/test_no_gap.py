@@ -53,6 +53,7 @@ def test_new_labels_alone_restart_no_pod(release, kind):
     assert uids(release.pods()) == pods
 
 
+@pytest.mark.both_helms
 def test_a_service_that_selects_more_than_the_selector(release):
     install(release, app("Deployment", OLD))
     new = workload(name="db", labels={"name": "db"}, replicas=2, pod=NEW_IMAGE)
@@ -130,6 +131,7 @@ def test_a_deployment_in_the_middle_of_a_stuck_rollout(release):
     assert upgrade(release, chart)[0].fewest_endpoints("db") >= 2
 
 
+@pytest.mark.both_helms
 def test_an_autoscaled_count_survives_and_a_paused_deployment_stays_paused(release):
     install(release, [workload()])
     release.patch("deployment/web", {"spec": {"replicas": 3, "paused": True}})

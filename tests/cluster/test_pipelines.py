@@ -37,6 +37,7 @@ def test_the_manual_shows_the_recipe():
     assert RECIPE.endswith(examples("docs/gitops.md", "yaml")[0])
 
 
+@pytest.mark.both_helms
 def test_helmfile_gets_a_new_selector_through_shows_the_findings_and_verifies(release, helmfile):
     ok(helmfile(chart("old"), *SYNC))
     before = release.uid("deployment/web")
@@ -64,6 +65,7 @@ def test_helmfile_fails_if_the_upgrade_is_blocked_although_its_hook_passes(relea
     assert "roleRef.name" in result.stdout + result.stderr
 
 
+@pytest.mark.both_helms
 def test_a_deploy_script_can_verify_and_helms_hidden_flags_work(release):
     ok(release.upgrade([binding("view")]))
     ok(release.upgrade([binding("edit")], "-v", "1"))
@@ -71,6 +73,7 @@ def test_a_deploy_script_can_verify_and_helms_hidden_flags_work(release):
     ok(run("./deploy", "upgrade", "other", "chart", "--post-renderer", "postrender"))
 
 
+@pytest.mark.both_helms
 def test_hide_secret_warns_where_it_changes_the_checksums(release, helm):
     manifests = [secret(), workload(pod=reading_secret(), replicas=0)]
     result = ok(release.upgrade(manifests, "--dry-run=server", "--hide-secret"))

@@ -1,4 +1,4 @@
-"""`postrender recreate`, under both Helms, on a real API server with its controllers."""
+"""`postrender recreate`, on a real API server with its controllers."""
 
 import json
 import stat
@@ -36,6 +36,7 @@ def await_adoption(release, what, kind="pods"):
     eventually(lambda: owners(release, kind) == {release.uid(what)})
 
 
+@pytest.mark.both_helms
 def test_a_statefulset_with_a_new_selector_keeps_its_claims_pods_image_checksum_and_secrets(release):
     def chart(version, **fields):
         retention = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
@@ -66,6 +67,7 @@ def test_a_statefulset_with_a_new_selector_keeps_its_claims_pods_image_checksum_
     assert "Nothing to recreate" in ok(release.recreate(new)).stdout
 
 
+@pytest.mark.both_helms
 def test_a_secret_gains_only_the_keys_that_its_new_type_requires(release):
     ok(release.upgrade([secret(data={"tls.key": "old"})]))
     release.patch("secret/login", {"stringData": {"filled": "by a controller"}})
@@ -168,6 +170,7 @@ def test_it_asks_first_and_with_no_terminal_changes_nothing(release):
     assert release.get("service/web")["spec"]["clusterIP"] == "None"
 
 
+@pytest.mark.both_helms
 def test_a_rollback_across_a_recreate_goes_through_after_recreate_with_its_revision(release):
     ok(release.upgrade([statefulset(), workload()]))
     both = asking("recreate")

@@ -26,6 +26,7 @@ from support.ways import blocked, follow, ways_in
 only_helm_4 = pytest.mark.parametrize("helm", [4], indirect=True)
 
 
+@pytest.mark.both_helms
 def test_a_claim_keeps_the_class_that_the_server_filled_in(release):
     chart = [claim(storageClassName=None)]
     default = storage_class(release.namespace, {"storageclass.kubernetes.io/is-default-class": "true"})
@@ -41,6 +42,7 @@ def test_a_claim_keeps_the_class_that_the_server_filled_in(release):
     assert release.get("pvc/data")["spec"]["storageClassName"] == release.namespace
 
 
+@pytest.mark.both_helms
 def test_a_claim_keeps_its_volume_and_the_size_that_it_was_given_by_hand(release):
     def chart(storage):
         return [claim(storageClassName=release.namespace, volumeName="", **size(storage))]
@@ -57,6 +59,7 @@ def test_a_claim_keeps_its_volume_and_the_size_that_it_was_given_by_hand(release
 
 
 @pytest.mark.parametrize("rules", [[], None])
+@pytest.mark.both_helms
 def test_the_rules_of_an_aggregated_role_are_left_to_its_controller(release, rules):
     name, reading = release.namespace, [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]
     part = obj(f"{RBAC}/v1", "ClusterRole", f"{name}-part", rules=reading)
@@ -69,12 +72,14 @@ def test_the_rules_of_an_aggregated_role_are_left_to_its_controller(release, rul
         ok(release.upgrade(chart))
 
 
+@pytest.mark.both_helms
 def test_a_class_with_empty_parameters_can_be_upgraded(release):
     for value in ("1", "2"):
         ok(release.upgrade([storage_class(release.namespace, {"a": value}, parameters={})]))
     assert release.get(f"storageclass/{release.namespace}")["metadata"]["annotations"]["a"] == "2"
 
 
+@pytest.mark.both_helms
 def test_a_headless_service_that_becomes_a_node_port_is_blocked_until_it_is_recreated(release):
     ok(release.upgrade([configmap(), service(clusterIP="None")]))
     new = [configmap(data={"a": "2"}), service(type="NodePort")]
@@ -119,6 +124,7 @@ def test_a_field_of_another_manager_is_blocked_with_ways_that_work(release, way)
     assert release.get("configmap/settings")["data"] == {"a": "1"}
 
 
+@pytest.mark.both_helms
 def test_a_crd_that_moved_into_the_templates_is_blocked_until_helm_may_take_it_over(release):
     group = f"{release.namespace}.example.com"
     release.cluster.apply(crd(group, "Widget", {"type": "object"}))
@@ -129,6 +135,7 @@ def test_a_crd_that_moved_into_the_templates_is_blocked_until_helm_may_take_it_o
     follow(release, way, new)
 
 
+@pytest.mark.both_helms
 def test_an_object_that_is_taken_over_is_compared_with_its_live_version(release, helm):
     ok(release.upgrade([configmap()]))
     release.cluster.apply(workload(namespace=release.namespace, replicas=0))
@@ -160,6 +167,7 @@ def test_a_crd_in_the_crds_folder_is_blocked_with_the_command_that_updates_it(re
     ok(release.upgrade(new))
 
 
+@pytest.mark.both_helms
 def test_an_immutable_field_of_a_custom_resource_is_blocked_with_strategies_that_work(release):
     group = f"{release.namespace}.example.com"
     engine = {"type": "string", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]}
@@ -189,6 +197,7 @@ def test_hold_is_offered_and_accepted_only_where_the_server_takes_it(release):
     ok(release.upgrade(renamed))
 
 
+@pytest.mark.both_helms
 def test_a_block_names_each_object_and_field_but_no_value(release):
     ok(release.upgrade([secret(), workload(replicas=0)]))
     pod = pod_spec(container(ports=[{"containerPort": 70707}], imagePullPolicy="Tulip-policy"))

@@ -1,4 +1,4 @@
-"""Upgrades that change immutable fields, under both Helms."""
+"""Upgrades that change immutable fields."""
 
 import pytest
 from support.commands import load, ok, run
@@ -21,6 +21,7 @@ from support.objects import (
 )
 
 
+@pytest.mark.both_helms
 def test_a_changed_role_ref_goes_through_right_after_plain_helm_failed(release):
     ok(release.upgrade_demo("role=view", plain=True))
     uid = release.uid(f"namespace/{release.namespace}")
@@ -32,6 +33,7 @@ def test_a_changed_role_ref_goes_through_right_after_plain_helm_failed(release):
     assert release.uid(f"namespace/{release.namespace}") == uid
 
 
+@pytest.mark.both_helms
 def test_two_renames_in_a_row_and_a_rollback_to_each_earlier_revision(release):
     states = []
     for role in ("view", "edit", "admin"):
@@ -101,6 +103,7 @@ def test_claim_labels_are_held(release):
     assert (release.uid("statefulset/db"), release.get("statefulset/db")["spec"]["replicas"]) == (uid, 2)
 
 
+@pytest.mark.both_helms
 def test_a_job_with_a_folded_script_does_not_run_again(release):
     chart = """
 apiVersion: batch/v1
@@ -124,6 +127,7 @@ spec:
         assert release.names("jobs") == ["migrate"]
 
 
+@pytest.mark.both_helms
 def test_a_rename_that_would_break_a_hook_is_blocked(release):
     def chart(value):
         return [configmap(data={"a": value}, immutable=True), job(pod=reading(), annotations=hook("pre-upgrade"))]
@@ -153,6 +157,7 @@ def test_what_would_undo_renames_is_refused_under_a_real_upgrade(release, argume
     ok(release.upgrade([binding()], "--dry-run", args=[argument]))
 
 
+@pytest.mark.both_helms
 def test_helm_diffs_command_sees_the_rename_and_a_plain_template_does_not(release):
     ok(release.upgrade([binding()]))
     release.write([binding("edit")])
@@ -184,6 +189,7 @@ def test_a_pod_that_needs_a_class_which_the_upgrade_creates_is_renamed(release):
     assert "renamed to p-" in ok(release.postrender("plan", [priority, pod])).stdout
 
 
+@pytest.mark.both_helms
 def test_a_refusal_for_another_field_is_not_blamed_on_a_harmless_suspect(release):
     ok(release.upgrade([statefulset()]))
     new = statefulset(podManagementPolicy="OrderedReady", updateStrategy={"type": "OnDelete"})

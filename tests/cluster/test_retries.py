@@ -7,7 +7,7 @@ from support.commands import ok
 from support.objects import RBAC, binding, service
 from support.relay import DROP, refusal
 
-# These requests are postrender's own, so one Helm is enough.
+# These requests are postrender's own, so even `make test-long` needs only one Helm.
 pytestmark = pytest.mark.parametrize("helm", [4], indirect=True)
 FAULTS = {"429": refusal(429, retry_after=0), "500": refusal(500), "503": refusal(503), "dropped": DROP}
 

@@ -1,4 +1,4 @@
-"""`postrender verify`, under both Helms."""
+"""`postrender verify`."""
 
 import json
 import subprocess
@@ -79,6 +79,7 @@ def test_verify_shows_live_progress_on_a_terminal_and_needs_only_read_access(rel
 
 
 @pytest.mark.parametrize("installed_by_helm_3", [False, True])
+@pytest.mark.both_helms
 def test_verify_reports_edited_subjects_and_reconcile_puts_them_back(release, make, installed_by_helm_3):
     release.write([binding()])
     if installed_by_helm_3:

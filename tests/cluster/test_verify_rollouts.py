@@ -1,4 +1,4 @@
-"""`postrender verify` passes only when each rollout is complete, under both Helms."""
+"""`postrender verify` passes only when each rollout is complete."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor

@@ -46,6 +46,7 @@ def objects(source, **variables):
     return {each["kind"]: each for each in load(ok(generate(source, **variables)).stdout)}
 
 
+@pytest.mark.both_helms
 def test_it_does_all_three_jobs_and_the_same_each_time(source):
     (source / "templates/hook.yaml").write_text(text_of([job(annotations=hook("pre-upgrade"))]))
     first = objects(source)

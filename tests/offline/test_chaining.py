@@ -29,6 +29,7 @@ def peers(monkeypatch):
     monkeypatch.setenv("PATH", f"{TOOLS}/peers/bin{os.pathsep}{os.environ['PATH']}")
 
 
+@pytest.mark.both_helms
 def test_the_manuals_kustomize_runs_before_the_checksums(helm, peers):
     def by_kind(*command):
         return {each["kind"]: each for each in load(ok(run(*command, cwd=ROOT)).stdout)}
@@ -122,6 +123,7 @@ def test_a_failure_shows_neither_a_secret_nor_the_programs_arguments():
     assert "4711" not in result.stderr and "hunter2" not in result.stderr
 
 
+@pytest.mark.both_helms
 def test_output_dir_warns_where_it_bypasses_us(helm):
     result = ok(run(*TEMPLATE, "--output-dir=out", "--post-renderer=postrender"))
     is_bypassed = "checksum.postrender" not in Path("out/demo/templates/deployment.yaml").read_text()
@@ -135,6 +137,7 @@ def test_a_post_renderer_that_helm_3_drops_is_named(helm, first, warns):
     assert (f"{first} does not run; pass it to postrender with --before" in result.stderr) == warns
 
 
+@pytest.mark.both_helms
 def test_the_command_of_helm_diffs_dry_run_needs_no_cluster_when_offline(helm):
     flags = ("--is-upgrade", "--dry-run=client", "--post-renderer=postrender", "--post-renderer-args=--offline")
     assert "checksum.postrender" in ok(run(*TEMPLATE, *flags)).stdout

@@ -66,6 +66,7 @@ def does_its_job(renderer, env=None):
 
 
 @helm_3
+@pytest.mark.slow
 def test_the_wheel_installs_with_its_makefile_and_uninstalls(helm, dist, tmp_path):
     ok(run(sys.executable, "-m", "venv", "venv"))
     env = {"PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}"}
@@ -79,6 +80,7 @@ def test_the_wheel_installs_with_its_makefile_and_uninstalls(helm, dist, tmp_pat
 
 
 @helm_4
+@pytest.mark.slow
 def test_the_archive_installs_with_its_makefile_and_uninstalls(helm, dist, tmp_path):
     env = {"HOME": tmp_path, "HELM_PLUGINS": None}
     ok(run("sh", "-ec", INSTALL_ARCHIVE, cwd=dist, env=env))
@@ -92,6 +94,7 @@ def test_the_archive_installs_with_its_makefile_and_uninstalls(helm, dist, tmp_p
 
 @helm_3
 @pytest.mark.parametrize("command", [PIP_INSTALL, 'python3 -m pip install "git+file://$PWD"'], ids=["folder", "git"])
+@pytest.mark.long
 def test_pip_installs_it_from_a_clone(helm, clone, tmp_path, command):
     ok(run(sys.executable, "-m", "venv", "venv"))
     ok(run("sh", "-ec", command, cwd=clone, env={"PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}"}))
@@ -100,6 +103,7 @@ def test_pip_installs_it_from_a_clone(helm, clone, tmp_path, command):
 
 
 @helm_4
+@pytest.mark.long
 def test_helm_installs_and_updates_the_plugin_from_git(helm, clone, home):
     ok(run("sh", "-ec", f"{PLUGIN_INSTALL}\n{LINK}", cwd=clone, env=home))
     assert does_its_job("postrender", home)
@@ -110,6 +114,7 @@ def test_helm_installs_and_updates_the_plugin_from_git(helm, clone, home):
 
 
 @helm_4
+@pytest.mark.long
 def test_the_install_hook_names_the_cause_and_its_advice_works(helm, dist, home):
     old = write_program("old-python", '[ "$1" = -V ] && echo Python 3.8.0')
     failed = run("sh", "-ec", INSTALL_ARCHIVE, cwd=dist, env=home | {"POSTRENDER_PYTHON": "absent-python"})

@@ -6,6 +6,7 @@ import socket
 import ssl
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from http.client import HTTPSConnection
 
 from cryptography.hazmat.primitives import serialization
@@ -47,10 +48,14 @@ class Cluster:
         self.kubeconfig = write_kubeconfig(folder / "kubeconfig", {"test": self})
         self._cache = folder / "cache"
 
-    def connect(self):
+    @cached_property
+    def _tls(self):
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.load_verify_locations(self.certificate)
-        return HTTPSConnection("127.0.0.1", self.port, context=tls)
+        return tls
+
+    def connect(self):
+        return HTTPSConnection("127.0.0.1", self.port, context=self._tls)
 
     def request(self, method, path, body=None, tolerate=()):
         """Far cheaper than starting kubectl. A PATCH is a merge patch."""

@@ -5,15 +5,13 @@ import secrets
 import shutil
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 from support.commands import POSTRENDER, ROOT, TOOLS, eventually, load, ok, run, text_of
+from support.kinds import kind_named
 
 MAKE_INCLUDE = next(line for line in (ROOT / "README.md").read_text().splitlines() if line.startswith("include "))
-_WORKLOADS = {
-    "/apis/apps/v1": ("deployments", "replicasets", "statefulsets", "daemonsets"),
-    "/apis/batch/v1": ("cronjobs", "jobs"),
-    "/api/v1": ("pods",),
-}
+_WORKLOADS = ("deployments", "replicasets", "statefulsets", "daemonsets", "cronjobs", "jobs", "pods")
 
 
 def helm_env(version, folder, venv=sys.prefix):
@@ -67,9 +65,20 @@ class Release:
     def kubectl(self, *args, stdin=""):
         return self.cluster.kubectl("-n", self.namespace, *args, stdin=stdin)
 
-    def get(self, *what):
-        found = json.loads(ok(self.kubectl("get", *what, "-o", "json")).stdout)
-        return found.get("items", found)
+    def get(self, what, *flags):
+        """What `kubectl get` gives: an object for `pod/db-0`, and a list for `pods,services`."""
+        words, _, name = what.partition("/")
+        kinds = [kind_named(word) for word in words.split(",")]
+        if flags or not all(kinds):
+            found = json.loads(ok(self.kubectl("get", what, *flags, "-o", "json")).stdout)
+            return found.get("items", found)
+        if name:
+            return _as_kubectl_shows(self.cluster.request("GET", f"{kinds[0].path(self.namespace)}/{quote(name)}"))
+        return [
+            _as_kubectl_shows(item) | {"apiVersion": kind.api_version, "kind": kind.name}
+            for kind in kinds
+            for item in self.cluster.request("GET", kind.path(self.namespace))["items"]
+        ]
 
     def names(self, kind):
         return sorted(each["metadata"]["name"] for each in self.get(kind))
@@ -96,10 +105,13 @@ class Release:
 
     def delete_workloads(self):
         """Deleting the namespace would cost a call for every kind that the server has."""
-        for group, plurals in _WORKLOADS.items():
-            for plural in plurals:
-                path = f"{group}/namespaces/{self.namespace}/{plural}"
-                self.cluster.request("DELETE", path, {"propagationPolicy": "Background"})
+        for plural in _WORKLOADS:
+            self.cluster.request("DELETE", kind_named(plural).path(self.namespace), {"propagationPolicy": "Background"})
+
+
+def _as_kubectl_shows(live):
+    live["metadata"].pop("managedFields", None)
+    return live
 
 
 def is_ready(pod):
