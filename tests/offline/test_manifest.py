@@ -86,7 +86,7 @@ def test_an_edit_that_cannot_be_spliced_rewrites_just_its_document():
     stream.documents[0].text = stream.documents[0].text.removesuffix("\n")
     stream.select({"X"})[0].apply(add("/b", 1))
     assert stream.render() == [
-        "---\n# Source: a.yaml\nkind: X\nword: 'yes'\nmode: 0644\nlast: |-\n  no newline\nb: 1\n",
+        '---\n# Source: a.yaml\nkind: X\nword: "yes"\nmode: 420\nlast: |-\n  no newline\nb: 1\n',
         other,
     ]
 
