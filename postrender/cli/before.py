@@ -25,7 +25,8 @@ def run_before(value: str, manifests: str) -> str:
         threads.submit(_feed, process.stdin, manifests)
         stderr = threads.submit(process.stderr.read)
         try:
-            output, code = read_text(process.stdout.fileno(), origin), process.wait()
+            output = read_text(process.stdout.fileno(), origin)
+            code = process.wait()
         finally:
             process.kill()
             process.stdout.close()  # its own children may still be writing
@@ -52,7 +53,8 @@ def _words(value: str) -> list[str]:
 
 
 def _start(command: list[str], name: str) -> "subprocess.Popen[bytes]":
-    program, pipe = command[0], subprocess.PIPE
+    program = command[0]
+    pipe = subprocess.PIPE
     try:
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
     except OSError as error:
@@ -73,10 +75,11 @@ def _feed(stdin: IO[bytes], manifests: str) -> None:
 
 
 def _explanation(stderr: bytes, manifests: str) -> str:
-    """Tools quote their input in errors, often cut short or escaped, so no mask could be sure to hide a Secret."""
+    """The program's last lines on stderr, unless the manifests hold a Secret."""
     lines = stderr.decode(errors="replace").strip().splitlines()[-_LINES_OF_STDERR:]
     if not lines:
         return ""
     if Stream(manifests).select({"Secret"}):
+        # Tools quote their input in errors, often cut short or escaped, so masking could miss a value.
         return "; its message could quote a Secret, so to see it, pipe `helm template` into the program"
     return ":" + "".join(f"\n    {line}" for line in lines)

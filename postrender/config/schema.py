@@ -39,14 +39,15 @@ def _fail(node: Node, problem: str) -> NoReturn:
 
 
 def _check(node: Node, schema: Object, name: str, root: Object) -> None:
-    """Knows just the keywords that our schema uses."""
+    """Validates a node. Supports only the JSON Schema keywords that our schema uses."""
     if node.style == "alias":
         node = node.children[0]
     if "$ref" in schema:
         schema = get(root, schema["$ref"].removeprefix("#"))
     if "type" not in schema:
         return
-    value, title = node.value, schema.get("title", name)
+    value = node.value
+    title = schema.get("title", name)
     types = [_TYPES[word] for word in (schema["type"] if isinstance(schema["type"], list) else [schema["type"]])]
     if type(value) not in (python_type for python_type, _ in types):
         _fail(node, f"{name} must be {types[0][1]}")

@@ -1,4 +1,4 @@
-"""One YAML document to a tree of values with their positions.
+"""Parses one YAML document into a tree of values with their positions.
 
 The tree is built from libyaml's events. Its composer is not used: that recurses in C with no limit on depth,
 and forgets where aliases stood.
@@ -32,7 +32,7 @@ _ANCHOR = re.compile(r"&[\w-]+\s")
 
 
 class YamlError(Exception):
-    """Holds no text of the document, which may be a Secret."""
+    """A problem at an offset. Its message never quotes the document, which may be a Secret."""
 
     def __init__(self, problem: str, offset: int) -> None:
         super().__init__(problem)
@@ -40,7 +40,7 @@ class YamlError(Exception):
 
 
 class AliasBudget:
-    """Shared by a stream's documents, so that many small expansions count like one large one."""
+    """How many more values aliases may expand to. All documents of a stream share one budget."""
 
     def __init__(self) -> None:
         self.left = MAX_ALIASED_VALUES
@@ -76,20 +76,20 @@ def body_start(text: str) -> int:
 
 def parse(text: str, budget: AliasBudget | None = None) -> Node:
     """The text must start at `body_start`."""
-    root: Node = _guarded(text, _Builder(text, budget or AliasBudget()).document)
+    root: Node = _with_yaml_errors(text, _Builder(text, budget or AliasBudget()).document)
     return root
 
 
 def check_syntax(text: str, budget: AliasBudget) -> None:
-    """Builds nothing, and so is ten times as fast as `parse`, unless the text looks able to pass a limit."""
+    """Raises YamlError for invalid YAML. Ten times as fast as `parse`, unless the text might exceed a limit."""
     deep = text.count("[") + text.count("{") >= MAX_DEPTH or "- " * 20 in text or "\n" + " " * 70 in text
     if deep or _ANCHOR.search(text):
         parse(text, budget)
     else:
-        _guarded(text, CParser(text).raw_parse)
+        _with_yaml_errors(text, CParser(text).raw_parse)
 
 
-def _guarded(text: str, read: Callable[[], Any]) -> Any:
+def _with_yaml_errors(text: str, read: Callable[[], Any]) -> Any:
     try:
         return read()
     except yaml.MarkedYAMLError as error:
@@ -107,7 +107,7 @@ def _guarded(text: str, read: Callable[[], Any]) -> Any:
 
 
 def _likely_cause(text: str, offset: int) -> str | None:
-    """For the characters that editors and web pages slip in, of which libyaml says nothing useful."""
+    """Names a tab, a Markdown fence or a no-break space at the error. libyaml's message for these is unclear."""
     if text.startswith("\t", offset):
         return "found a tab; indent with spaces"
     if text.startswith("```", offset):
@@ -138,7 +138,7 @@ class _Builder:
         return root
 
     def nodes(self, depth: int) -> list[Node]:
-        """Those up to the end of the enclosing collection or document. Most of a run's time is spent here."""
+        """Reads nodes up to the end of the collection or document. Most of a run's time is spent here."""
         nodes: list[Node] = []
         for event in self.events:
             kind = type(event)
@@ -200,7 +200,7 @@ class _Builder:
         return result
 
     def expand(self, value: Any, depth: int, offset: int) -> Any:
-        """A copy, so that an edit cannot leak through an alias."""
+        """Copies an anchor's value for an alias, so that editing one does not change the other."""
         self.budget.left -= 1 + (len(value) // _CHARACTERS_PER_VALUE if isinstance(value, str) else 0)
         if self.budget.left < 0:
             raise YamlError(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", offset)

@@ -1,4 +1,4 @@
-"""What a scalar means to Helm, whose Go parser reads its own blend of YAML 1.1 and 1.2."""
+"""Reads and writes scalars as Helm does. Its parser follows a mix of YAML 1.1 and 1.2."""
 
 import json
 import re
@@ -13,13 +13,14 @@ WORDS: dict[str, bool | None] = {
 NUMBER_STARTS = "+-.0123456789"
 _INTEGER = re.compile(r"[-+]?(?:(0[0-7]+)|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_WITHOUT_PUNCTUATION = str.maketrans("", "", "-_./")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 # Characters that JSON may leave bare, but that YAML forbids or takes for line breaks.
 _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029, 0xFEFF, 0xFFFE, 0xFFFF)}
 
 
 class Pinned(str):
-    """Text that stands in for another spelling of itself, and is always written in quotes."""
+    """A deployed string that replaces the chart's (`as_given`), which differs only in white space. Always quoted."""
 
     as_given: str
 
@@ -73,7 +74,5 @@ def inline(value: Any) -> str:
 
 
 def is_safe_unquoted(text: str) -> bool:
-    return text.isascii() and text[:1].isalpha() and text not in WORDS and text.translate(_KEY_MARKS).isalnum()
-
-
-_KEY_MARKS = str.maketrans("", "", "-_./")
+    is_word = text.isascii() and text[:1].isalpha() and text.translate(_WITHOUT_PUNCTUATION).isalnum()
+    return is_word and text not in WORDS

@@ -1,4 +1,4 @@
-"""Changes a document's text to mean a new value, touching only the text of what differs."""
+"""Edits a document's text so that it parses to a new value, and changes only the parts that differ."""
 
 from typing import Any
 
@@ -12,7 +12,8 @@ def splice(text: str, root: Node, value: Any) -> str:
     splicer.update(root, value, None, in_flow=False)
     if "&" in text and "*" in text:
         splicer.spell_out_stale_aliases(root)
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for start, end, replacement in sorted(splicer.edits, key=lambda edit: edit[:2]):
         pieces += [text[done:start], replacement]
         done = max(done, end)
@@ -48,7 +49,7 @@ class _Splicer:
         self.edits: list[tuple[int, int, str]] = []
 
     def update(self, node: Node, new: Any, key: Node | None, in_flow: bool) -> None:
-        """`key` is the one under which the node stands, if it stands in a mapping."""
+        """Records the edits that turn the node into `new`. `key` is the node's key, if its parent is a mapping."""
         old = node.value
         if _same(old, new):
             return
@@ -61,8 +62,9 @@ class _Splicer:
             self.replace(node, new, key, in_flow)
 
     def update_mapping(self, node: Node, new: dict[str, Any]) -> bool:
-        entries, in_flow = node.entries(), node.style == "flow"
-        # A key that a merge supplies or overrides has no entry that counts, so it gets one at the end.
+        entries = node.entries()
+        in_flow = node.style == "flow"
+        # A key whose value comes from a merge has no entry of its own to edit, so a new value is added at the end.
         own = {key.value: (key, child) for key, child in entries if node.value.get(key.value, node) is child.value}
         removed = node.value.keys() - new.keys()
         if removed and (in_flow or any(key.value == "<<" for key, _ in entries)):
@@ -89,7 +91,8 @@ class _Splicer:
         return True
 
     def update_sequence(self, node: Node, new: list[Any]) -> bool:
-        items, in_flow = node.children, node.style == "flow"
+        items = node.children
+        in_flow = node.style == "flow"
         if len(items) == len(new):
             for item, value in zip(items, new, strict=True):
                 self.update(item, value, None, in_flow)
@@ -97,7 +100,8 @@ class _Splicer:
         dashes = [self.text.rfind("-", node.start, item.start) for item in items]
         if in_flow or self.text[self.line_start(dashes[0]) : dashes[0]].strip():
             return False
-        shorter, head, tail = min(len(items), len(new)), 0, 0
+        shorter = min(len(items), len(new))
+        head = tail = 0  # how many items at each end are unchanged
         while head < shorter and _same(items[head].value, new[head]):
             head += 1
         while head + tail < shorter and _same(items[-1 - tail].value, new[-1 - tail]):
@@ -130,10 +134,10 @@ class _Splicer:
         elif key and (is_empty or node.style == "block"):
             self.edits.append((key.end, node.end, ": " + inline(new)))
         else:
-            self.edits.append((node.start, node.end, " " * is_empty + inline(new)))
+            self.edits.append((node.start, node.end, f" {inline(new)}" if is_empty else inline(new)))
 
     def spell_out_stale_aliases(self, root: Node) -> None:
-        """An alias whose anchor was edited must keep meaning what it did."""
+        """Replaces each alias whose anchor was edited with its old value."""
         edits = list(self.edits)
         for alias in root.aliases():
             target = alias.children[0]

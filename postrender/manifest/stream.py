@@ -22,8 +22,11 @@ class Document:
     __slots__ = ("_checked", "_packed", "_resources", "_root", "_value", "edited", "kind", "number", "stream", "text")
 
     def __init__(self, text: str, number: int, stream: "Stream") -> None:
-        self.text, self.number, self.stream = text, number, stream
-        self.edited = self._checked = False
+        self.text = text
+        self.number = number
+        self.stream = stream
+        self.edited = False
+        self._checked = False
         self._value: Any = None
         self._root: Node | None = None
         self._packed = b""
@@ -34,7 +37,7 @@ class Document:
         self.kind = kind[1] if kind and not kind[1].endswith("List") else None
 
     def may_hold(self, kinds: Container[str]) -> bool:
-        """Answers from the text alone, so that documents which no transform needs are never built."""
+        """Whether the document may have an object of one of these kinds. It does not parse the document."""
         return self.kind is None or self.edited or self.kind in kinds
 
     def may_mention(self, words: Iterable[str]) -> bool:
@@ -48,12 +51,14 @@ class Document:
             self.stream.room_for_positions -= len(self.text)
             if self.stream.room_for_positions > 0:
                 # The splicer needs the old values too. Of the ways to copy them, this is by far the fastest.
-                self._root, self._value = root, marshal.loads(marshal.dumps(root.value))
+                self._root = root
+                self._value = marshal.loads(marshal.dumps(root.value))
             self._resources = list(self._objects(self._value))
         return self._resources
 
     def original(self) -> list[Resource]:
-        """A fresh copy of the objects as the text has them. Packed, they take no more memory than the text."""
+        """A new copy of the objects, without any edits."""
+        # Packed, they take no more memory than the text.
         self._packed = self._packed or marshal.dumps(self._load().value)
         return list(self._objects(marshal.loads(self._packed)))
 
@@ -131,7 +136,7 @@ class Stream:
         return [resource for document in self.documents for resource in document.resources]
 
     def sent_by_helm(self) -> list[Resource]:
-        """The objects of the release itself, which hooks are not."""
+        """The objects of the release, without its hooks."""
         return [resource for resource in self.everything() if resource.name and not resource.hooks]
 
     def select(self, kinds: Container[str]) -> list[Resource]:
@@ -139,7 +144,7 @@ class Stream:
         return [resource for document in documents for resource in document.resources if resource.kind in kinds]
 
     def mentioning(self, *words: str) -> list[Resource]:
-        """The objects in which one of the words may stand."""
+        """The objects that may contain one of the words."""
         documents = (document for document in self.documents if document.may_mention(words))
         return [resource for document in documents for resource in document.resources]
 
