@@ -1,4 +1,4 @@
-"""The user's config file, laid over the built-in rules, which have the same format."""
+"""Loads the user's config file and the built-in rules, which have the same format."""
 
 import os
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ from postrender.manifest.stream import Stream
 
 T = TypeVar("T")
 AUTO_PROFILE = "auto"
+NO_PROFILE = "none"
 
 
 @cache
@@ -44,10 +45,11 @@ class Config:
         self._user = {table: entries for table, entries in user.items() if entries}
         named = list(dict.fromkeys(self._user.get("profiles", []) + profiles))
         self.picks_profiles = AUTO_PROFILE in named
-        self.profiles: list[str] = [profile for profile in named if profile != AUTO_PROFILE]
+        self.forgets_host_paths = NO_PROFILE in named
+        self.profiles: list[str] = [profile for profile in named if profile not in (AUTO_PROFILE, NO_PROFILE)]
         for profile in self.profiles:
             if profile not in built_in_profiles():
-                raise Error(unknown("profile", profile, [AUTO_PROFILE, *built_in_profiles()]))
+                raise Error(unknown("profile", profile, [AUTO_PROFILE, NO_PROFILE, *built_in_profiles()]))
         self.patches = list(map(Patch.parse, self._user.get("patches", ())))
         self.own_host_paths = list(map(HostPathRule.parse, self._user.get("hostPaths", ())))
         self.own_immutable = list(map(ImmutableRule.parse, self._user.get("immutable", ())))

@@ -1,4 +1,4 @@
-"""The user's own JSON Patches."""
+"""Applies the JSON Patches of the user's config."""
 
 from fnmatch import fnmatchcase
 
@@ -13,7 +13,7 @@ from postrender.manifest.pointer import Object, get, join, parent
 from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.stream import Stream
 
-_NEEDS = {"add": "value", "replace": "value", "test": "value", "move": "from", "copy": "from"}
+_REQUIRED_KEY = {"add": "value", "replace": "value", "test": "value", "move": "from", "copy": "from"}
 
 
 def apply_patches(stream: Stream, context: Context) -> list[Finding]:
@@ -21,7 +21,7 @@ def apply_patches(stream: Stream, context: Context) -> list[Finding]:
     for number, patch in enumerate(context.config.patches, 1):
         name = f"patch {number} of the config"
         for operation in patch.operations:
-            if (needed := _NEEDS.get(operation["op"], "op")) not in operation:
+            if (needed := _REQUIRED_KEY.get(operation["op"], "op")) not in operation:
                 raise Error(f'{name}: {operation["op"]} {operation["path"]} needs "{needed}"')
         candidates = stream.everything() if patch.scope.kind == "*" else stream.select({patch.scope.kind})
         matched = [resource for resource in candidates if _is_target(resource, patch, context.namespace)]

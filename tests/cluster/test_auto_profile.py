@@ -149,7 +149,22 @@ def test_helm_follows_the_nodes_from_install_on_and_stops_when_they_disagree(nod
     result = release.upgrade(agent(SHIM), args=[AUTO])
     assert result.returncode and f"{K3S_SOCKET} on a (containerd, k3s); {CRIO} on b (cri-o)" in result.stderr
     assert (release.revisions(), host_path(release.get("daemonset/web"))) == (2, K3S_SOCKET)
-    assert "--profile=containerd --profile=k3s" in ok(release.upgrade(agent(SHIM))).stderr
+    ok(release.upgrade(agent(SHIM)))
+    assert host_path(release.get("daemonset/web")) == K3S_SOCKET
+    nodes(a=node())
+    ok(release.upgrade(agent(SHIM), args=[AUTO]))
+    assert host_path(release.get("daemonset/web")) == CONTAINERD
+
+
+def test_in_a_mixed_cluster_each_workload_remembers_its_own_picks(nodes, auto):
+    nodes(a=K3S, b=node(labels={"pool": "core"}))
+    chart = [
+        workload("DaemonSet", name=pool, pod=mounting(CONTAINERD) | {"nodeSelector": {"pool": pool}})
+        for pool in ("edge", "core")
+    ]
+    first = load(ok(auto(chart)).stdout)
+    assert list(map(host_path, first)) == [K3S_SOCKET, CONTAINERD]
+    assert load(ok(postrender(chart, previous=first)).stdout) == first
 
 
 @pytest.mark.parametrize(

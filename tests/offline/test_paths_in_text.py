@@ -2,7 +2,18 @@
 
 import pytest
 from support.commands import findings, load, ok, postrender, rendered
-from support.hostpaths import CONTAINERD, K0S, K0S_SOCKET, K3S_SOCKET, KUBELET, SHIM, mounting, moved, with_config
+from support.hostpaths import (
+    CONTAINERD,
+    K0S,
+    K0S_SOCKET,
+    K3S_SOCKET,
+    KUBELET,
+    SHIM,
+    mounting,
+    moved,
+    with_config,
+    without_records,
+)
 from support.objects import configmap, workload
 
 CNI, GKE_CNI = "/opt/cni/bin", "/home/kubernetes/bin"
@@ -91,7 +102,7 @@ def test_an_unsure_path_gets_a_true_reason_and_a_patch_that_works(texts, place):
     assert warning["message"].startswith(f"container main, {place}: ")
     assert "the container sees at /drop" in warning["message"]
     result = ok(postrender([workload(pod=pod)], "--profile=gke", config=warning["ways"][0]))
-    assert load(result.stdout) == [workload(pod=mounting(GKE_CNI, "/drop", **texts(GKE_CNI)))]
+    assert without_records(load(result.stdout)) == [workload(pod=mounting(GKE_CNI, "/drop", **texts(GKE_CNI)))]
     assert "warning" not in result.stderr
 
 

@@ -1,5 +1,7 @@
 """Pods with host paths, and what a pass makes of them."""
 
+from copy import deepcopy
+
 from support.commands import load, ok, postrender
 from support.objects import container, pod_spec, workload
 
@@ -7,6 +9,7 @@ HTPASSWD, MOVED = "/etc/origin/htpasswd", "/etc/origin/master/htpasswd"
 SHIM, CONTAINERD = "/var/run/dockershim.sock", "/run/containerd/containerd.sock"
 K3S_SOCKET, K0S_SOCKET = "/run/k3s/containerd/containerd.sock", "/run/k0s/containerd.sock"
 KUBELET, K0S = "/var/lib/kubelet", "/var/lib/k0s/kubelet"
+RECORD = "postrender/host-paths"
 FLEX = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
 
 
@@ -37,3 +40,12 @@ def moved(pod, *profiles, **options):
     result = ok(postrender([workload("DaemonSet", pod=pod)], *args, **options))
     assert ok(postrender(result.stdout, *args, **options)).stdout == result.stdout
     return load(result.stdout)[0]["spec"]["template"]["spec"], result.stderr
+
+
+def without_records(objects):
+    """The objects without the annotation in which postrender stores its host path rules."""
+    objects = deepcopy(objects)
+    for metadata in (each["metadata"] for each in objects):
+        if metadata.get("annotations", {}).pop(RECORD, None) and not metadata["annotations"]:
+            del metadata["annotations"]
+    return objects

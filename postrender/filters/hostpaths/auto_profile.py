@@ -8,8 +8,9 @@ from typing import NamedTuple
 from postrender.context import Context
 from postrender.errors import Error, MissingProgram
 from postrender.filters.hostpaths.mounts import host_paths
-from postrender.filters.hostpaths.moves import Moves, ProfileConflict
+from postrender.filters.hostpaths.moves import Moves
 from postrender.filters.hostpaths.node_signs import Pick, picks_for, reports_runtime, signs
+from postrender.filters.hostpaths.rule_sets import Profile, ProfileConflict
 from postrender.findings import Finding, FindingType
 from postrender.kube.errors import ApiError
 from postrender.manifest.pods import PodTemplate
@@ -30,8 +31,8 @@ class NodeGroup(NamedTuple):
 
 
 class AutoProfile:
-    def __init__(self, context: Context) -> None:
-        self._named_only = Moves(context.config)
+    def __init__(self, context: Context, named_only: Moves) -> None:
+        self._named_only = named_only
         nodes = sorted(map(Resource, _list_nodes(context)), key=lambda node: node.name)
         self._windows = [node for node in nodes if node.labels.get(_OS) == "windows"]
         alike: dict[tuple[tuple[str, bool], ...], NodeGroup] = {}
@@ -40,7 +41,7 @@ class AutoProfile:
                 picks = picks_for(node.data)
                 key = tuple((pick.sign.profile, pick.has_own_runtime) for pick in picks)
                 alike.setdefault(key, NodeGroup(picks, [])).nodes.append(node)
-        self._groups = {_moves_of(group, context): group for group in alike.values()}
+        self._groups = {_moves_of(group, named_only, is_only_group=len(alike) == 1): group for group in alike.values()}
         self.all_moves = list(self._groups) or [self._named_only]
         self._by_placement: dict[str, dict[Moves, str]] = {}
 
@@ -61,8 +62,8 @@ class AutoProfile:
             self._by_placement[placement] = self._find_nodes(pod.template)
         return self._by_placement[placement]
 
-    def review(self, pod: PodTemplate, nodes: dict[Moves, str]) -> Iterator[Finding]:
-        """Tells of the pod's volumes that a profile would move, if the nodes could prove it."""
+    def review(self, pod: PodTemplate, applied: dict[Moves, Moves]) -> Iterator[Finding]:
+        """Reports the volumes that need a profile which the nodes cannot prove. `applied` is from `Memory.recall`."""
         for name, path in host_paths(pod).items():
             if not self._groups and any(_would_move(self._named_only, sign.profile, path) for sign in signs()):
                 message = (
@@ -70,9 +71,9 @@ class AutoProfile:
                     "Name the profiles in place of auto"
                 )
                 yield Finding(FindingType.BLOCK, pod.resource, message)
-            for moves in (moves for moves in nodes if moves in self._groups):
+            for moves in (moves for moves in applied if moves in self._groups):
                 for sign in (pick.sign for pick in self._groups[moves].picks):
-                    if sign.suggests and (new := _would_move(moves, sign.suggests, path)):
+                    if sign.suggests and (new := _would_move(applied[moves], sign.suggests, path)):
                         message = (
                             f"volume {name} stays at {path}, but belongs at {new} if {sign.suggests_if}. "
                             f"The nodes cannot prove that; if it is so, add --profile={sign.suggests}"
@@ -111,15 +112,16 @@ def _list_nodes(context: Context) -> list[Object]:
         ) from None
 
 
-def _moves_of(group: NodeGroup, context: Context) -> Moves:
+def _moves_of(group: NodeGroup, named_only: Moves, is_only_group: bool) -> Moves:
+    picked = (Profile(p.sign.profile, tuple(p.rules), is_picked=True, is_shared=is_only_group) for p in group.picks)
     try:
-        return Moves(context.config, {pick.sign.profile: pick.rules for pick in group.picks})
+        return named_only.with_profiles(*picked)
     except ProfileConflict as conflict:
         raise Error(f"--profile auto picks {_profiles(group)} for {_names(group.nodes)}, but {conflict}") from None
 
 
 def _allows(template: Object, node: Resource) -> bool:
-    """Taints do not count: they come and go, and a host path must not change with them."""
+    """Whether the pod may run on the node. Taints do not count: a host path must not change when they do."""
     selector = get_map(template, "/spec/nodeSelector")
     required = [term for _, term in find(template, _REQUIRED_AFFINITY + "/*")]
     return (
@@ -141,7 +143,8 @@ def _admits(term: Term, labels: Object) -> bool:
     if term.operator not in ("Gt", "Lt"):
         return term.admits(labels)
     try:
-        value, limit = int(labels[term.key]), int(term.values[0])
+        value = int(labels[term.key])
+        limit = int(term.values[0])
     except (LookupError, ValueError):
         return False
     return value > limit if term.operator == "Gt" else value < limit
@@ -149,7 +152,7 @@ def _admits(term: Term, labels: Object) -> bool:
 
 def _would_move(moves: Moves, profile: str, path: str) -> str | None:
     with suppress(ProfileConflict):
-        if (new := moves.with_profiles([profile]).of(path).path) != moves.of(path).path:
+        if (new := moves.with_profiles(Profile.built_in(profile)).of(path).path) != moves.of(path).path:
             return new
     return None
 

@@ -27,16 +27,20 @@ _WHEN_TO_PATCH = {
 }
 # A patch holds the whole text. If that is more than one flag and a few paths, it may include a password.
 _ONLY_PATHS = re.compile(r"(?:--?[\w.-]+[= ])?(?:(?:(?:unix|file):)?/[\w./@+-]*(?:[,: ](?!\Z)|\Z)){1,8}")
+_LONGEST_PATCH = 1000
 
 
 def edit_text(resource: Resource, text: Text, readers: Readers, all_moves: list[Moves]) -> list[Finding]:
-    """A path changes only if all readers agree. `all_moves` are the rules for each kind of node in the cluster."""
-    # A mount may show a moved path under any name, so the rules' words settle it only where there is none.
+    """Rewrites each path on which all readers agree. `all_moves` has every set of rules that may apply."""
+    # A host mount can show a moved path under any name, so only a text with no such reader can be skipped.
     if not (readers.have_host_mounts or any(word in text.value for moves in all_moves for word in moves.words)):
         return []
-    findings, pieces, done = [], [], 0
+    findings = []
+    pieces = []
+    done = 0
     for match, opener in paths_in(text):
-        path, of_readers = match[0], list(readers.answers(match[0], opener, text.key))
+        path = match[0]
+        of_readers = list(readers.answers(path, opener, text.key))
         answers = [answer for _, of_nodes in of_readers for answer in of_nodes]
         targets = sorted({answer.path for answer in answers})
         if disputed := next((each for each in of_readers if len({answer.path for answer in each[1]}) > 1), None):
@@ -86,7 +90,7 @@ def _explain(resource: Resource, text: Text, match: re.Match[str], answer: Answe
     message = f"{text.place}: {match[0]} is left as it is: {_REASONS[answer.left].format(**answer._asdict())}"
     ways: tuple[str, ...] = ()
     if condition := _WHEN_TO_PATCH.get(answer.left):
-        if _ONLY_PATHS.fullmatch(text.value):
+        if len(text.value) <= _LONGEST_PATCH and _ONLY_PATHS.fullmatch(text.value):
             message += f". {condition}, add this patch to the config"
             ways = (_patch(resource, text, text.value[: match.start()] + answer.on_node + text.value[match.end() :]),)
         else:
@@ -96,7 +100,7 @@ def _explain(resource: Resource, text: Text, match: re.Match[str], answer: Answe
 
 
 def _patch(resource: Resource, text: Text, new: str) -> str:
-    """The test makes the patch fail if a later chart has something else at this position."""
+    """A config entry that replaces the text. It fails if a later chart has something else at this position."""
     target = {"kind": resource.kind, "name": resource.chart_name}
     if resource.namespace:
         target["namespace"] = resource.namespace

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from postrender.filters.hostpaths.moves import below, canonical, folders_of, host_below, tidy
+from postrender.filters.hostpaths.paths import below, canonical, folders_of, host_below, tidy
 from postrender.manifest.pods import PodTemplate, mounts
 from postrender.manifest.pointer import Object, get_text
 
@@ -13,14 +13,15 @@ def pod_mounts(pod: PodTemplate) -> list[tuple[str, Object]]:
 
 
 def host_paths(pod: PodTemplate) -> dict[str, str]:
-    """By the volume's name."""
+    """The path of each hostPath volume, by the volume's name."""
     paths = {get_text(volume, "/name"): get_text(volume, "/hostPath/path") for _, volume in pod.volumes()}
     return {name: path for name, path in paths.items() if path.startswith("/")}
 
 
 def mount_places(pod: PodTemplate) -> dict[str, tuple[str, str | None]]:
     """By each mount's pointer, its path in the container and, if that is known, on the node."""
-    paths, result = host_paths(pod), {}
+    paths = host_paths(pod)
+    result = {}
     for pointer, mount in pod_mounts(pod):
         host = None if mount.get("subPathExpr") else paths.get(get_text(mount, "/name"))
         result[pointer] = (get_text(mount, "/mountPath"), host and tidy(f"{host}/{get_text(mount, '/subPath')}"))
@@ -41,11 +42,15 @@ class Mount(NamedTuple):
 
 
 class Shown(NamedTuple):
+    """Where a container sees a path of the node."""
+
     mount: Mount
     path: str  # in the container
 
 
 class By(Enum):
+    """The field of a mount by which it is looked up."""
+
     PATH = auto()
     END_OF_PATH = auto()
     HOST = auto()
@@ -57,7 +62,7 @@ Lookup = tuple[By, str]
 
 
 class Mounts:
-    """Every question is a few lookups in `table`. They are noted in `asked`, so that `Readers` can share the answer."""
+    """One container's mounts, indexed in `table`. Each lookup is logged in `asked`, which `Readers` uses."""
 
     def __init__(self, of_container: list[Mount]) -> None:
         self.all = of_container
@@ -74,9 +79,13 @@ class Mounts:
             for lookup in lookups:
                 self.table[lookup] = (*self.table.get(lookup, ()), mount)
 
+    def holding(self, path: str) -> list[Mount]:
+        """The mounts that had this path of the container, the innermost first."""
+        return self._above(By.PATH, path)
+
     def covering(self, path: str) -> Mount | None:
         """The innermost mount that had this path of the container."""
-        return next(iter(self._above(By.PATH, path)), None)
+        return next(iter(self.holding(path)), None)
 
     def of_host(self, host: str) -> Mount | None:
         """The innermost mount that had this path of the node."""

@@ -1,51 +1,15 @@
 """Where a host path moves to, by the `hostPaths` rules."""
 
-import posixpath
-from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
-from postrender.config.load import Config, built_in_profiles
+from postrender.config.load import built_in_profiles
 from postrender.config.rules import HostPathRule
 from postrender.errors import Error
+from postrender.filters.hostpaths.paths import below, canonical, folders_of, host_below, respell, tidy
+from postrender.filters.hostpaths.rule_sets import Profile, RuleSet
 
 _MAX_HOPS = 10
-
-
-@lru_cache(maxsize=4096)
-def tidy(path: str) -> str:
-    return posixpath.normpath("/" + path.lstrip("/"))
-
-
-def canonical(path: str) -> str:
-    """One spelling for a place on the node."""
-    rest = below(path, "/var/run")
-    return tidy(path) if rest is None else "/run" + rest
-
-
-def below(path: str, folder: str) -> str | None:
-    """What follows the folder in the path, such as "/x" or ""; None if the path is elsewhere."""
-    path, folder = tidy(path).rstrip("/"), tidy(folder).rstrip("/")
-    return path[len(folder) :] if (path + "/").startswith(folder + "/") else None
-
-
-def folders_of(path: str) -> list[str]:
-    """The path itself, and then each folder above it."""
-    steps = tidy(path).rstrip("/").split("/")
-    return ["/".join(steps[:length]) or "/" for length in range(len(steps), 0, -1)]
-
-
-def host_below(path: str, folder: str) -> str | None:
-    return below(canonical(path), canonical(folder))
-
-
-def respell(old: str, new: str) -> str:
-    """The new path, with a trailing slash if the old one had it."""
-    return old if tidy(old) == tidy(new) else tidy(new) + "/" * (old.endswith("/") and tidy(new) != "/")
-
-
-class ProfileConflict(Error):
-    """Two profiles move one path to different places."""
 
 
 class Move(NamedTuple):
@@ -56,27 +20,31 @@ class Move(NamedTuple):
 
     @property
     def matters(self) -> bool:
-        """Whether it is another place on the node, and not just another name."""
+        """Whether the new path is another place on the node, and not an alias of the old one."""
         return any(not rule.is_alias for rule in self.rules)
 
 
 class Moves:
-    def __init__(self, config: Config, more: dict[str, list[HostPathRule]] | None = None) -> None:
-        """`more` are profiles beside those that the user has named, each with its rules."""
-        self._config, self._more = config, more or {}
-        profiles = self._more | {name: built_in_profiles()[name] for name in config.profiles}
-        _refuse_conflicts(profiles)
-        self._own: list[HostPathRule] = config.own_host_paths
-        shipped = [rule for rules in profiles.values() for rule in rules] + config.default_host_paths
-        self.rules: list[HostPathRule] = sorted(self._own, key=_precedence) + sorted(shipped, key=_precedence)
+    """Applies a set of rules, and after them the default ones."""
+
+    def __init__(self, rule_set: RuleSet, defaults: list[HostPathRule]) -> None:
+        self.rule_set = rule_set
+        self._defaults = defaults
+        shipped = [rule for profile in rule_set.profiles for rule in profile.rules] + defaults
+        self.rules: list[HostPathRule] = sorted(rule_set.own, key=_precedence) + sorted(shipped, key=_precedence)
         self._known: dict[str, Move] = {}
 
-    def with_profiles(self, names: Iterable[str]) -> "Moves":
-        return Moves(self._config, self._more | {name: built_in_profiles()[name] for name in names})
+    def with_profiles(self, *profiles: Profile) -> "Moves":
+        return Moves(self.rule_set.with_profiles(*profiles), self._defaults)
+
+    @cached_property
+    def overrides_a_default(self) -> bool:
+        """Whether a path that moves by default ends up somewhere else."""
+        return any(rule.target and self.of(rule.source).path != rule.target for rule in self._defaults)
 
     @cached_property
     def words(self) -> set[str]:
-        """A text that holds none of these holds no path that a rule matches."""
+        """The rules' sources, as a quick test of whether a text can hold a path that moves."""
         return {canonical(rule.source) for rule in self.rules if not rule.is_for_volumes}
 
     def of(self, path: str) -> Move:
@@ -84,7 +52,7 @@ class Moves:
             self._known[path] = self._trace(path)
         return self._known[path]
 
-    def concern(self, folder: str) -> bool:
+    def affect(self, folder: str) -> bool:
         """Whether a rule's source or target is the folder, is within it, or holds it."""
         place = canonical(folder)
         return place in self._folders_above_ends or not self._ends.isdisjoint(folders_of(place))
@@ -103,7 +71,7 @@ class Moves:
         return [path for path in kept if host_below(path, folder)]
 
     def _trace(self, path: str) -> Move:
-        """Rules compose: each result is matched again, so that a second pass has nothing left to do."""
+        """Applies the first rule that matches, and then matches the result again, until no rule moves it."""
         start = path
         warnings: list[str] = []
         applied: list[HostPathRule] = []
@@ -118,12 +86,15 @@ class Moves:
             if tidy(rule.target) == tidy(rule.source) or (is_inside and below(path, rule.target) is not None):
                 break
             if len(applied) == _MAX_HOPS:
-                raise Error(f"the hostPaths rules move {start} round in a circle")
+                raise Error(
+                    f"the hostPaths rules move {start} round in a circle. "
+                    "If the release remembers one of them from an earlier upgrade, give --profile=none"
+                )
             path = respell(path, rule.target + (host_below(path, rule.source) or ""))
             applied.append(rule)
             if rule.warning is not None:
                 warnings.append(rule.warning)
-            elif rule in self._own and not rule.is_alias:
+            elif rule in self.rule_set.own and not rule.is_alias:
                 warnings.append(f"the files must be at {rule.target} on the node: postrender moves no files")
         return Move(path, applied, tuple(warnings))
 
@@ -145,12 +116,3 @@ def _hint(deprecated: HostPathRule) -> str:
         if any(canonical(rule.source) == source != canonical(rule.target or source) for rule in rules)
     ]
     return f"; --profile {' or '.join(names)} would move it" if names else ""
-
-
-def _refuse_conflicts(profiles: dict[str, list[HostPathRule]]) -> None:
-    claims: dict[tuple[str, bool], tuple[str, str | None]] = {}
-    for name, rules in profiles.items():
-        for rule in rules:
-            other, target = claims.setdefault((canonical(rule.source), rule.is_exact), (name, rule.target))
-            if target != rule.target:
-                raise ProfileConflict(f"the profiles {other} and {name} disagree on {rule.source}; choose one")

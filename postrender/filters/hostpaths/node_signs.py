@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from postrender.config.load import built_in, built_in_profiles
 from postrender.config.rules import HostPathRule
-from postrender.filters.hostpaths.moves import host_below
+from postrender.filters.hostpaths.paths import host_below
 from postrender.manifest.pointer import Object, get_map, get_text
 
 _FIELDS = {
@@ -43,9 +43,8 @@ class Sign(NamedTuple):
             return None
         if not all(re.search(pattern, values[field]) for field, pattern in self.patterns.items()):
             return None
-        return [f"label {self.label}"] * bool(self.label) + [
-            f"{field} {value}" for field, value in values.items() if value
-        ]
+        shown = [f"{field} {value}" for field, value in values.items() if value]
+        return [f"label {self.label}", *shown] if self.label else shown
 
 
 class Pick(NamedTuple):
@@ -55,7 +54,7 @@ class Pick(NamedTuple):
 
     @property
     def rules(self) -> list[HostPathRule]:
-        """A platform's rows for containerd hold only for the containerd that it brings."""
+        """The profile's rules, without those for containerd if the node does not run the platform's own."""
         folders = () if self.has_own_runtime else built_in("nodes")["containerdFolders"]
         rules = built_in_profiles()[self.sign.profile]
         return [rule for rule in rules if all(host_below(rule.source, folder) is None for folder in folders)]
@@ -67,7 +66,7 @@ def signs() -> list[Sign]:
 
 
 def reports_runtime(node: Object) -> bool:
-    """A virtual node reports none, and has no host paths either."""
+    """Whether the node names a container runtime. A virtual node does not, and has no host paths."""
     return bool(get_text(node, _FIELDS["runtime"]))
 
 

@@ -4,7 +4,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from postrender.filters.hostpaths.mounts import Mount, Mounts
-from postrender.filters.hostpaths.moves import Move, Moves, below, host_below, respell, tidy
+from postrender.filters.hostpaths.moves import Move, Moves
+from postrender.filters.hostpaths.paths import below, host_below, respell, tidy
 from postrender.filters.hostpaths.texts import Opener
 
 
@@ -27,6 +28,7 @@ class Answer(NamedTuple):
 
 
 def translate(path: str, opener: Opener, in_config: bool, mounts: Mounts, moves: Moves) -> Answer:
+    """Follows the table "Paths in text" of docs/host-paths.md."""
     move = moves.of(path)
     if opener is Opener.NODE:
         return Answer(move.path, move.warnings)
@@ -41,7 +43,8 @@ def translate(path: str, opener: Opener, in_config: bool, mounts: Mounts, moves:
     if own and own.held:
         return Answer(path)
     # An exact rule names the very file. A path that only a prefix matches may well be in the image.
-    is_named, volume_moved = move.rules[0].is_exact, bool(own and own.has_moved)
+    is_named = move.rules[0].is_exact
+    volume_moved = bool(own and own.has_moved)
     if opener is Opener.LIKELY_NODE and (is_named or volume_moved):
         return Answer(move.path, move.warnings)
     is_socket = volume_moved and path.endswith(".sock") and not in_config  # no image holds a socket
@@ -67,7 +70,8 @@ def _outside_mounts(path: str, move: Move, is_socket: bool, mounts: Mounts, move
         prefixed = _within_mount(prefix + path, mount, mounts, moves)
         if prefixed.path == prefix + path and not prefixed.left:
             return Answer(path, (), Left.PREFIXED, move.path, prefixed.path) if mount.has_moved else Answer(path)
-    shown, is_named = mounts.showing(move.path), move.rules[0].is_exact
+    shown = mounts.showing(move.path)
+    is_named = move.rules[0].is_exact
     if not shown:
         return Answer(path, (), Left.NOT_MOUNTED, move.path)
     if shown.mount.host is None or host_below(path, shown.mount.host) is None:

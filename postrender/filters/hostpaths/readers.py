@@ -1,4 +1,4 @@
-"""The containers that read a text, and what each of them makes of a path in it."""
+"""The containers that read a text, and what a path in it means to each of them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from postrender.filters.hostpaths.texts import Opener
 
 
 class Reader(NamedTuple):
-    """A container, as far as it decides what a path in a text means."""
+    """A container that reads a text."""
 
     mounts: Mounts
     moves: tuple[Moves, ...]  # for each kind of node that it may run on
@@ -21,37 +21,55 @@ class Reader(NamedTuple):
 
 
 class Readers:
-    """Asking each reader about each path is quadratic. So one reader is asked, and its answer stands for all
-    whose mounts would have given the same results. A set of readers is an int, with one bit for each.
+    def __init__(self, readers: list[Reader]) -> None:
+        self.have_host_mounts = any(mount.host for reader in readers for mount in reader.mounts.all)
+        alike: dict[tuple[str | None, tuple[Moves, ...], Opener], list[Reader]] = defaultdict(list)
+        for reader in readers:
+            for key in (None,) if reader.keys is None else reader.keys:
+                alike[key, reader.moves, reader.opener].append(reader)
+        self._groups: dict[str | None, list[_Group]] = defaultdict(list)
+        for (key, _, _), members in alike.items():
+            self._groups[key].append(_Group(members))
+
+    def answers(self, path: str, opener: Opener, key: str | None) -> Iterator[tuple[Reader, list[Answer]]]:
+        """One reader of each kind, and its answer on each kind of node."""
+        for read_key in (None,) if key is None else (None, key):
+            for group in self._groups[read_key]:
+                yield from group.answers(path, opener, in_config=key is not None)
+
+
+class _Group:
+    """Readers that differ only in their mounts. The sets hold positions in the list of readers.
+
+    Asking every reader about every path is quadratic. So one is asked, and after it only those that have other
+    mounts in a place where it looked.
     """
 
     def __init__(self, readers: list[Reader]) -> None:
         self._readers = readers
-        self.have_host_mounts = any(mount.host for reader in readers for mount in reader.mounts.all)
-        self._of_key: dict[str | None, int] = defaultdict(int)
-        self._alike: dict[tuple[tuple[Moves, ...], Opener], int] = defaultdict(int)
-        self._finding_any: dict[Lookup, int] = defaultdict(int)
-        self._finding: dict[tuple[Lookup, tuple[Mount, ...]], int] = defaultdict(int)
-        for number, reader in enumerate(readers):
-            bit = 1 << number
-            self._alike[reader.moves, reader.opener] |= bit
-            for key in (None,) if reader.keys is None else reader.keys:
-                self._of_key[key] |= bit
+        self._everyone = set(range(len(readers)))
+        self._with_any: dict[Lookup, set[int]] = defaultdict(set)
+        self._with: dict[tuple[Lookup, tuple[Mount, ...]], set[int]] = defaultdict(set)
+        for position, reader in enumerate(readers):
             for lookup, found in reader.mounts.table.items():
-                self._finding_any[lookup] |= bit
-                self._finding[lookup, found] |= bit
+                self._with_any[lookup].add(position)
+                self._with[lookup, found].add(position)
 
-    def answers(self, path: str, opener: Opener, key: str | None) -> Iterator[tuple[Reader, list[Answer]]]:
-        """For each set of alike readers, one of them, and its answer on each kind of node."""
-        waiting = self._of_key[None] | self._of_key[key]
+    def answers(self, path: str, opener: Opener, in_config: bool) -> Iterator[tuple[Reader, list[Answer]]]:
+        waiting = self._everyone
         while waiting:
-            reader = self._readers[(waiting & -waiting).bit_length() - 1]  # the lowest bit
+            reader = self._readers[next(iter(waiting))]
             reader.mounts.asked.clear()
-            known = max(opener, reader.opener)
-            answers = [translate(path, known, key is not None, reader.mounts, moves) for moves in reader.moves]
-            same = self._alike[reader.moves, reader.opener]
-            for lookup in reader.mounts.asked:
-                found = reader.mounts.table.get(lookup)
-                same &= self._finding[lookup, found] if found else ~self._finding_any.get(lookup, 0)
-            waiting &= ~same
+            answers = [translate(path, max(opener, reader.opener), in_config, reader.mounts, m) for m in reader.moves]
+            waiting = self._unlike(reader.mounts, waiting)
             yield reader, answers
+
+    def _unlike(self, mounts: Mounts, waiting: set[int]) -> set[int]:
+        """Those of the waiting readers for which a lookup that was just made finds something else."""
+        unlike: set[int] = set()
+        for lookup in self._with_any.keys() & mounts.asked:
+            if lookup not in mounts.table:
+                unlike |= waiting & self._with_any[lookup]
+            elif len(same := self._with[lookup, mounts.table[lookup]]) < len(self._readers):
+                unlike |= waiting - same
+        return unlike

@@ -4,68 +4,106 @@ from collections.abc import Iterator
 
 from postrender.context import Context
 from postrender.filters.hostpaths.edit_text import edit_text
-from postrender.filters.hostpaths.forgotten import ForgottenProfiles, node_paths
-from postrender.filters.hostpaths.moves import Moves, below
+from postrender.filters.hostpaths.memory import Memory
+from postrender.filters.hostpaths.moves import Moves
 from postrender.filters.hostpaths.readers import Reader, Readers
+from postrender.filters.hostpaths.rule_sets import RuleSet
 from postrender.filters.hostpaths.texts import Opener, Text, paths_in, texts_of, variable_openers
 from postrender.filters.hostpaths.volumes import Volumes
 from postrender.findings import Finding, FindingType
 from postrender.manifest.index import Index
-from postrender.manifest.pods import PodTemplate, config_sources, env_reads, mounts
+from postrender.manifest.pods import PodTemplate, Read, config_sources, env_reads, mounts
 from postrender.manifest.pointer import Object, get_text, join
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
 
 def rewrite_host_paths(stream: Stream, context: Context) -> list[Finding]:
-    config, auto = context.config, None
+    config = context.config
+    named = Moves(RuleSet.given(config), config.default_host_paths)
+    auto = None
     if config.picks_profiles:
         from postrender.filters.hostpaths.auto_profile import AutoProfile
 
-        auto = AutoProfile(context)
-    findings, all_moves = (auto.notes(), auto.all_moves) if auto else ([], [Moves(config)])
+        auto = AutoProfile(context, named)
+    findings = auto.notes() if auto else []
+    memory = Memory(context)
+    all_moves = memory.all_moves(auto.all_moves if auto else [named])
     kinds = {"ConfigMap", "Secret", "PersistentVolume", *(rule.scope.kind for rule in config.workloads)}
     words = {"hostPath", *(word for moves in all_moves for word in moves.words)}
     if not any(document.may_hold(kinds) and document.may_mention(words) for document in stream.documents):
         return findings
-    sources = config_sources(stream)
-    forgotten = ForgottenProfiles(context.revisions.deployed) if context.revisions.exist else None
-    # A hook and a regular object may share a name, and take turns under it.
-    indexes = [Index((s for s in sources if bool(s.hooks) is is_hook), context.namespace) for is_hook in (False, True)]
-    readers: dict[Resource, list[Reader]] = {source: [] for source in sources}
+
+    sources = _Sources(stream, context.namespace)
+    edited = []
     for pod in config.workloads_in(stream):
-        nodes = auto.nodes_for(pod) if auto else {all_moves[0]: "every node"}
-        findings += auto.review(pod, nodes) if auto else ()
-        of_chart = node_paths(pod) if forgotten else None
-        volumes = Volumes(pod, nodes)
-        findings += volumes.findings
-        for pointer, container in pod.containers():
-            reader = Reader(volumes.mounts_of(pointer), tuple(nodes), tuple(nodes.values()))
-            findings += _warn_of_stranded_mounts(pod, container, reader) if volumes.findings else ()
-            itself = Readers([reader])
-            for text in list(texts_of(container, pointer)):
-                findings += edit_text(pod.resource, text, itself, all_moves)
-            for kind, name, of_source in _reads(pod, container, reader):
-                for source in filter(None, (index.find(kind, name, pod.resource.namespace) for index in indexes)):
-                    readers[source].append(of_source)
-        findings += forgotten.of_pod(pod, of_chart, next(iter(nodes))) if forgotten and of_chart else ()
-    for source in sources:
-        its_readers, contents = Readers(readers[source]), source.content()
-        for key, content in contents.items():
-            text = Text(join("/data", key), content.decode(errors="replace"), f"key {key}", key=key)
-            findings += edit_text(source, text, its_readers, all_moves)
-        findings += forgotten.of_config(source, contents, readers[source]) if forgotten else ()
+        nodes = auto.nodes_for(pod) if auto else {named: "every node"}
+        its_config = sources.read_by(pod)
+        applied = memory.recall(pod, its_config, list(nodes))
+        findings += auto.review(pod, applied) if auto else ()
+        findings += _rewrite_pod(pod, {applied[given]: names for given, names in nodes.items()}, sources)
+        # If the nodes disagree about one of the pod's paths, the run is blocked. So any one kind of node will do.
+        edited.append((pod, its_config, *next(iter(applied.items()))))
+    findings += sources.rewrite(all_moves)
+
+    rewritten = {finding.resource for finding in findings if finding.type is FindingType.REWRITE}
+    for pod, its_config, given, moves in edited:
+        has_moved = not rewritten.isdisjoint([pod.resource, *its_config])
+        memory.store(pod, its_config, moves, has_moved)
+        findings += memory.explain(pod, given, moves) if has_moved else ()
     for volume in stream.select({"PersistentVolume"}):
         findings += (finding for moves in all_moves for finding in _warn_of_persistent(volume, moves))
     return findings
 
 
-def _reads(pod: PodTemplate, container: Object, reader: Reader) -> Iterator[tuple[str, str, Reader]]:
-    mounted, openers = {get_text(mount, "/name") for _, mount in mounts(container)}, variable_openers(container)
-    for read in (*pod.volume_reads(), *env_reads(container)):
-        if read.volume is None or read.volume in mounted:
-            opener = openers.get(read.variable or "", Opener.UNKNOWN)
-            yield read.kind, read.name, reader._replace(keys=read.keys, opener=opener)
+class _Sources:
+    """The ConfigMaps and Secrets, and the containers that read each."""
+
+    def __init__(self, stream: Stream, namespace: str) -> None:
+        self._readers: dict[Resource, list[Reader]] = {source: [] for source in config_sources(stream)}
+        # A hook and a regular object may have the same name.
+        self._indexes = [
+            Index((source for source in self._readers if bool(source.hooks) is is_hook), namespace)
+            for is_hook in (False, True)
+        ]
+
+    def read_by(self, pod: PodTemplate) -> list[Resource]:
+        reads = [*pod.volume_reads(), *(read for _, container in pod.containers() for read in env_reads(container))]
+        return list(dict.fromkeys(source for read in reads for source in self._find(read, pod)))
+
+    def add_reader(self, pod: PodTemplate, container: Object, reader: Reader) -> None:
+        mounted = {get_text(mount, "/name") for _, mount in mounts(container)}
+        openers = variable_openers(container)
+        for read in (*pod.volume_reads(), *env_reads(container)):
+            if read.volume is None or read.volume in mounted:
+                opener = openers.get(read.variable or "", Opener.UNKNOWN)
+                for source in self._find(read, pod):
+                    self._readers[source].append(reader._replace(keys=read.keys, opener=opener))
+
+    def rewrite(self, all_moves: list[Moves]) -> Iterator[Finding]:
+        for source, containers in self._readers.items():
+            readers = Readers(containers)
+            its_moves = list(dict.fromkeys([*all_moves, *(moves for each in containers for moves in each.moves)]))
+            for key, content in source.content().items():
+                text = Text(join("/data", key), content.decode(errors="replace"), f"key {key}", key=key)
+                yield from edit_text(source, text, readers, its_moves)
+
+    def _find(self, read: Read, pod: PodTemplate) -> Iterator[Resource]:
+        return filter(None, (index.find(read.kind, read.name, pod.resource.namespace) for index in self._indexes))
+
+
+def _rewrite_pod(pod: PodTemplate, nodes: dict[Moves, str], sources: _Sources) -> Iterator[Finding]:
+    """Moves the pod's volumes and the paths in its containers' texts, and adds the containers to `sources`."""
+    volumes = Volumes(pod, nodes)
+    yield from volumes.findings
+    for pointer, container in pod.containers():
+        reader = Reader(volumes.mounts_of(container, pointer), tuple(nodes), tuple(nodes.values()))
+        if volumes.findings:
+            yield from _warn_of_stranded_mounts(pod, container, reader)
+        itself = Readers([reader])
+        for text in list(texts_of(container, pointer)):
+            yield from edit_text(pod.resource, text, itself, list(nodes))
+        sources.add_reader(pod, container, reader)
 
 
 def _warn_of_persistent(volume: Resource, moves: Moves) -> Iterator[Finding]:
@@ -79,12 +117,12 @@ def _warn_of_persistent(volume: Resource, moves: Moves) -> Iterator[Finding]:
 
 
 def _warn_of_stranded_mounts(pod: PodTemplate, container: Object, reader: Reader) -> Iterator[Finding]:
-    """A CSI registrar may write beside its registration path, into an emptyDir mounted there."""
+    """Warns of an emptyDir at a registration path that moves, since a CSI registrar may write there."""
     moves = reader.moves[0]
     for text in texts_of(container):
         for path in (match[0] for match, opener in paths_in(text) if opener is Opener.NODE):
-            for mount in reader.mounts.all if moves.of(path).matters else ():
-                if mount.host is None and below(path, mount.path) is not None:
+            for mount in reader.mounts.holding(path) if moves.of(path).matters else ():
+                if mount.host is None:
                     message = (
                         f"container {get_text(container, '/name')}: the mount at {mount.path} is not a host path and "
                         f"stays; if the container writes beside {moves.of(path).path}, move it with a patch"

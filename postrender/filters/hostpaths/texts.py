@@ -1,6 +1,7 @@
 """Finds the paths in a container's command, environment or config text, and who opens each."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
@@ -22,12 +23,13 @@ _AFTER_CNI_KUBECONFIG = re.compile(r'"kubeconfig"\s*:\s*"\Z')
 _NODE_VARIABLES = {"CNI_NET_DIR"}
 # A command that runs among the node's files. It ends where the shell ends it, or at a redirection or substitution.
 _WITHIN_COMMAND = r"(?:\\\n|(?!\$\(\w+\s)[^;&|<>`\n])"
-_ENTERS_MOUNTS = r"\s(?:--mount|--all|-[a-zA-Z]*[ma][a-zA-Z]*)\b"
+_ENTERS_MOUNTS = r"\s(?:--mount|--all|-(?=[a-zA-Z]*[ma])[a-zA-Z]+)\b"
 _NODE_COMMAND = re.compile(
     rf"\b(?:chroot\s+\S+|nsenter{_WITHIN_COMMAND}{{0,200}}?{_ENTERS_MOUNTS})({_WITHIN_COMMAND}*)"
 )
 _VARIABLE = re.compile(r"\$[({]?(\w+)")
-_LONG_FLAG = re.compile(r"(--[a-z][\w.-]*)(?:=|\Z)")
+_LONG_FLAG = re.compile(r"(--[a-z][\w.-]{0,200})(?:=|\Z)")
+_PATH_MAX = 4096  # Linux opens no longer path
 _COMMAND_FIELDS = ("/command/*", "/args/*")
 _OTHER_FIELDS = ("/env/*/value", "/*/exec/command/*", "/lifecycle/*/exec/command/*")
 
@@ -49,20 +51,28 @@ class Text(NamedTuple):
     key: str | None = None  # of a ConfigMap or Secret
 
 
+def paths_in_string(value: str) -> Iterator[re.Match[str]]:
+    return (match for match in _PATH.finditer(value) if len(match[0]) <= _PATH_MAX)
+
+
 def paths_in(text: Text) -> Iterator[tuple[re.Match[str], Opener]]:
-    node_commands = [] if text.key else [match.span(1) for match in _NODE_COMMAND.finditer(text.value)]
-    for match in _PATH.finditer(text.value):
+    """Each absolute path in the text, and who opens it."""
+    # Starts and ends take turns in this list, so an odd position is within a command.
+    node_commands = [] if text.key else [at for match in _NODE_COMMAND.finditer(text.value) for at in match.span(1)]
+    is_cni_config = "cniVersion" in text.value
+    for match in paths_in_string(text.value):
         before = f"{text.lead} {text.value[max(0, match.start() - 80) : match.start()]}"
-        if _AFTER_NODE_FLAG.search(before) or (_AFTER_CNI_KUBECONFIG.search(before) and "cniVersion" in text.value):
+        if _AFTER_NODE_FLAG.search(before) or (is_cni_config and _AFTER_CNI_KUBECONFIG.search(before)):
             yield match, Opener.NODE
-        elif any(start <= match.start() < end for start, end in node_commands):
+        elif bisect(node_commands, match.start()) % 2:
             yield match, max(text.opener, Opener.LIKELY_NODE)
         else:
             yield match, text.opener
 
 
 def texts_of(container: Object, base: str = "") -> Iterator[Text]:
-    variables, lead = variable_openers(container), ""
+    variables = variable_openers(container)
+    lead = ""
     owner = f"container {get_text(container, '/name')}"
     on_node = _arguments_run_on_node(container)
     for pattern in (*_COMMAND_FIELDS, *_OTHER_FIELDS):

@@ -1,9 +1,12 @@
 """Works out how a pod's hostPath volumes move on one kind of node, and which mounts have to go with them."""
 
+from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 from postrender.filters.hostpaths.mounts import host_paths, mount_places, pod_mounts
-from postrender.filters.hostpaths.moves import Moves, below, canonical, host_below, respell, tidy
+from postrender.filters.hostpaths.moves import Moves
+from postrender.filters.hostpaths.paths import canonical, folders_of, host_below, respell, tidy
 from postrender.filters.hostpaths.texts import Opener, paths_in, texts_of
 from postrender.manifest.pods import PodTemplate
 from postrender.manifest.pointer import Object, get, get_text, parent
@@ -17,20 +20,25 @@ class Plan(NamedTuple):
 
 class Planner:
     def __init__(self, pod: PodTemplate, moves: Moves) -> None:
-        self.pod, self.moves = pod, moves
-        self._mounts, self._places = pod_mounts(pod), mount_places(pod)
+        self.pod = pod
+        self.moves = moves
+        self._places = mount_places(pod)
+        self._mounts_of_volume: dict[str, list[tuple[str, Object]]] = defaultdict(list)
+        for at, mount in pod_mounts(pod):
+            self._mounts_of_volume[get_text(mount, "/name")].append((at, mount))
+        self._mount_paths = {(parent(at), tidy(path)) for at, (path, _) in self._places.items()}
         self._taken = {canonical(path): canonical(path) for path in host_paths(pod).values()}
 
     def plan(self, pointer: str, name: str, path: str) -> Plan:
         move = self.moves.of(path)
-        edits, warnings = {pointer: move.path}, [*move.warnings, *move.volume_warnings]
+        edits = {pointer: move.path}
+        warnings = [*move.warnings, *move.volume_warnings]
         obstacle = None
         # Charts mount every runtime's socket, to find out which one is there.
         if move.matters and self._taken.setdefault(canonical(move.path), canonical(path)) != canonical(path):
             obstacle = f"another volume already has {move.path}"
-        for at, mount in self._mounts:
-            if get_text(mount, "/name") == name:
-                obstacle = self._plan_mount(at, mount, path, edits, warnings) or obstacle
+        for at, mount in self._mounts_of_volume[name]:
+            obstacle = self._plan_mount(at, mount, path, edits, warnings) or obstacle
         if obstacle:
             return Plan({}, [f"volume {name} stays at {path}: {obstacle}"], is_held=True)
         for kept in self.moves.left_behind(path) if move.rules else ():
@@ -39,10 +47,12 @@ class Planner:
 
     def _plan_mount(self, at: str, mount: Object, path: str, edits: dict[str, str], warnings: list[str]) -> str | None:
         """Adds to `edits` and `warnings`, or returns why the volume cannot move."""
-        volume, (mount_path, host) = self.moves.of(path), self._places[at]
+        volume = self.moves.of(path)
+        mount_path, host = self._places[at]
         if host is None:
             return "a mount's subPathExpr hides which path is meant" if volume.matters else None
-        move, sub_path = self.moves.of(host), get_text(mount, "/subPath")
+        move = self.moves.of(host)
+        sub_path = get_text(mount, "/subPath")
         warnings += move.warnings
         if not (move.rules or volume.rules):
             return None
@@ -53,18 +63,19 @@ class Planner:
             if tidy(rest) != tidy(sub_path):
                 edits[at + "/subPath"] = rest[1:]
         if move.matters and tidy(mount_path) == host and self._gets_host_paths(mount, host):
-            beside = parent(at) + "/"
-            others = [get_text(other, "/mountPath") for p, other in self._mounts if p != at and p.startswith(beside)]
-            if tidy(move.path) in map(tidy, others):
+            if tidy(move.path) != host and (parent(at), tidy(move.path)) in self._mount_paths:
                 return f"its mount would collide with another at {move.path}"
             edits[at + "/mountPath"] = respell(mount_path, move.path)
         return None
 
     def _gets_host_paths(self, mount: Object, host: str) -> bool:
-        """A mount path stays, as binaries have it built in, unless the kubelet sends paths within it."""
+        """Whether the kubelet sends the container paths of the node that are within this mount."""
         if mount.get("mountPropagation") == "Bidirectional":
             return True
-        root = self.moves.of(host).rules[0].source
+        return tidy(self.moves.of(host).rules[0].source) in self._folders_opened_by_node
+
+    @cached_property
+    def _folders_opened_by_node(self) -> set[str]:
         texts = (text for pointer, container in self.pod.containers() for text in texts_of(container, pointer))
-        opened_by_node = (match[0] for text in texts for match, opener in paths_in(text) if opener is Opener.NODE)
-        return any(below(path, root) is not None for path in opened_by_node)
+        paths = (match[0] for text in texts for match, opener in paths_in(text) if opener is Opener.NODE)
+        return {folder for path in paths for folder in folders_of(path)}

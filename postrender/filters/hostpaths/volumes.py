@@ -6,21 +6,23 @@ from postrender.filters.hostpaths.mounts import Mount, Mounts, host_paths, mount
 from postrender.filters.hostpaths.moves import Moves
 from postrender.filters.hostpaths.volume_plans import Plan, Planner
 from postrender.findings import Finding, FindingType
-from postrender.manifest.pods import PodTemplate
-from postrender.manifest.pointer import get, get_text
+from postrender.manifest.pods import PodTemplate, mounts
+from postrender.manifest.pointer import Object, get_text
 
 
 class Volumes:
-    """Edits the pod as it is made, and then knows each container's mounts before and after.
+    """Moves a pod's hostPath volumes on construction, and keeps each container's mounts before and after.
 
     `nodes` has the rules for each kind of node that the pod may run on, and how a message names those nodes.
     """
 
     def __init__(self, pod: PodTemplate, nodes: dict[Moves, str]) -> None:
-        self.pod, self._nodes = pod, nodes
+        self.pod = pod
+        self._nodes = nodes
         self.findings: list[Finding] = []
         self._held: set[str] = set()
-        self._mounts, self._before, paths = pod_mounts(pod), mount_places(pod), host_paths(pod)
+        self._before = mount_places(pod)
+        paths = host_paths(pod)
         planners = [Planner(pod, moves) for moves in nodes] if paths else []
         for pointer, volume in pod.volumes():
             if (name := get_text(volume, "/name")) in paths:
@@ -32,31 +34,33 @@ class Volumes:
                     self._block(name, path)
         self._after = mount_places(pod) if self.findings else self._before
 
-    def mounts_of(self, container_pointer: str) -> Mounts:
+    def mounts_of(self, container: Object, container_pointer: str) -> Mounts:
         result: list[Mount] = []
-        for pointer, mount in self._mounts:
-            if pointer.startswith(container_pointer + "/"):
-                (path, host), (new_path, new_host) = self._before[pointer], self._after[pointer]
-                # Containers that differ only in folders which no rule concerns can then share their answers.
-                if host and host == new_host and not any(moves.concern(host) for moves in self._nodes):
-                    host = new_host = None
-                is_held = get_text(mount, "/name") in self._held
-                result.append(Mount(len(result), path, host, new_path, new_host, is_held))
+        for pointer, mount in mounts(container, container_pointer):
+            path, host = self._before[pointer]
+            new_path, new_host = self._after[pointer]
+            # Containers that differ only in folders which no rule affects can then share their answers.
+            if host and host == new_host and not any(moves.affect(host) for moves in self._nodes):
+                host = new_host = None
+            is_held = get_text(mount, "/name") in self._held
+            result.append(Mount(len(result), path, host, new_path, new_host, is_held))
         return Mounts(result)
 
     def _move(self, name: str, plans: list[Plan]) -> None:
         if any(plan.is_held for plan in plans):
             self._held.add(name)
         for at, new in plans[0].edits.items():
+            old = get_text(self.pod.resource.data, at)
             what = "host path" if at.endswith("/hostPath/path") else at.rpartition("/")[2]
-            self._tell(FindingType.REWRITE, f"volume {name}: {what} {get(self.pod.resource.data, at)} becomes {new}")
+            self._tell(FindingType.REWRITE, f"volume {name}: {what} {old} becomes {new}")
             self.pod.resource.put(at, new)
         for warning in (warning for plan in plans for warning in plan.warnings):
             self._tell(FindingType.WARNING, warning)
 
     def _block(self, name: str, path: str) -> None:
         self._held.add(name)
-        with_sub_paths = (self._before[at][1] for at, mount in self._mounts if get_text(mount, "/name") == name)
+        its_mounts = (at for at, mount in pod_mounts(self.pod) if get_text(mount, "/name") == name)
+        with_sub_paths = (self._before[at][1] for at in its_mounts)
         hosts = [path, *filter(None, with_sub_paths)]
         host = next((host for host in hosts if len({moves.of(host).path for moves in self._nodes}) > 1), path)
         places = "; ".join(f"{moves.of(host).path} on {nodes}" for moves, nodes in self._nodes.items())

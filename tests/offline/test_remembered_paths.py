@@ -1,0 +1,208 @@
+"""A moved host path stays moved when its profile or rule is left out."""
+
+import pytest
+from support.commands import load, text_of
+from support.hostpaths import (
+    CONTAINERD,
+    HTPASSWD,
+    K0S,
+    K0S_SOCKET,
+    K3S_SOCKET,
+    KUBELET,
+    RECORD,
+    SHIM,
+    host,
+    mounting,
+    with_config,
+    without_records,
+)
+from support.objects import configmap, hook, job, pod_spec, workload
+
+from postrender.config.load import Config
+from postrender.config.settings import Settings
+from postrender.context import Context
+from postrender.errors import Error
+from postrender.filters.hostpaths.rewrite import rewrite_host_paths
+from postrender.helm.baseline import Baseline
+from postrender.helm.revisions import Revisions
+from postrender.manifest.stream import Stream
+
+
+def upgrade(chart, options="", rules=(), deployed=None, failed=(), messages=None):
+    """The chart's objects after the host path filter. `options` are the names of profiles."""
+    stream = Stream(text_of(chart))
+    old = None if deployed is None else Stream(text_of(deployed))
+    baseline = Baseline("shop", deployed=old, failed=tuple(Stream(text_of(each)) for each in failed))
+    config = Config({"hostPaths": list(rules)}, options.split())
+    revisions = Revisions(baseline.streams, stream, "shop")
+    found = rewrite_host_paths(stream, Context(config, Settings(), baseline, revisions))
+    if messages is not None:
+        messages += [finding.message for finding in found]
+    return load("".join(stream.render()))
+
+
+def agent(*paths, name="web"):
+    return workload(name=name, pod=pod_spec(volumes=[host(f"v{n}", path) for n, path in enumerate(paths)]))
+
+
+def paths(objects):
+    return [v["hostPath"]["path"] for each in objects for v in each["spec"]["template"]["spec"]["volumes"]]
+
+
+def rule(source, target, match="exact"):
+    return {"from": source, "to": target, "match": match}
+
+
+CSI = mounting(KUBELET, KUBELET, [f"--kubelet-registration-path={KUBELET}/a.sock"], mountPropagation="Bidirectional")
+MOVES = {
+    "volume": ([agent(CONTAINERD)], "k3s"),
+    "two profiles": ([agent(SHIM)], "containerd k0s"),
+    "three profiles": ([agent(SHIM, "/var/run/netns", "/opt/cni/bin")], "containerd systemd gke"),
+    "mount and argument": ([workload(pod=CSI)], "k0s"),
+    "a path that stays": ([agent(KUBELET + "/pods", KUBELET + "/device-plugins")], "microk8s"),
+    "volume and argument": ([workload(pod=mounting(SHIM, args=[f"--kubelet-root-dir={KUBELET}"]))], "cri-o k0s"),
+    "subPath": ([workload(pod=mounting("/run", subPath="dockershim.sock"))], "cri-dockerd"),
+    "argument": ([workload(pod=mounting("/", "/host", ["/host" + CONTAINERD]))], "k0s"),
+    "prefixed variable": ([workload(pod=mounting("/", "/host", env={"SOCKET": CONTAINERD}))], "k0s"),
+    "also in a list": ([workload(pod=mounting(CONTAINERD, "/host" + CONTAINERD, [CONTAINERD, K3S_SOCKET]))], "k3s"),
+    "config": ([configmap(data={"a": f"socket: /host{CONTAINERD}"}), with_config(mounting("/", "/host"))], "k3s"),
+}
+OTHER_MOVES = {
+    "alias": ([agent("/var/run/netns")], "systemd"),
+    "no volume": ([workload(pod=mounting("/srv", args=[f"--kubelet-root-dir={KUBELET}"]) | {"volumes": []})], "k0s"),
+    "hook": ([job(pod=mounting(CONTAINERD), annotations=hook("pre-upgrade"))], "k3s"),
+}
+
+
+@pytest.mark.parametrize("case", MOVES | OTHER_MOVES)
+def test_leaving_the_profiles_out_changes_nothing_until_none_is_given(case):
+    chart, profiles = (MOVES | OTHER_MOVES)[case]
+    first = upgrade(chart, profiles)
+    assert without_records(first) != chart
+    for options in ("", profiles, *profiles.split()):
+        assert upgrade(chart, options, deployed=first) == first
+    forgotten = upgrade(chart, "none", deployed=first)
+    assert without_records(forgotten) == chart
+    assert upgrade(chart, deployed=forgotten) == forgotten
+
+
+@pytest.mark.parametrize("case", MOVES)
+def test_the_profiles_of_a_release_with_no_record_are_inferred_once(case):
+    chart, profiles = MOVES[case]
+    deployed = without_records(upgrade(chart, profiles))
+    messages = []
+    second = upgrade(chart, deployed=deployed, messages=messages)
+    assert without_records(second) == deployed
+    assert upgrade(chart, deployed=second, messages=messages) == second
+    assert sum("If it is the chart that changes them" in message for message in messages) == 1
+    assert without_records(upgrade(chart, "none", deployed=deployed)) == chart
+
+
+@pytest.mark.parametrize(
+    ("deployed", "chart"),
+    [
+        (["/srv/old"], [CONTAINERD]),
+        ([K3S_SOCKET], ["/srv/new"]),
+        (["/run/netns"], ["/var/run/netns"]),
+        ([K0S_SOCKET, KUBELET], [CONTAINERD, KUBELET]),
+    ],
+    ids=["no profile's target", "no profile's source", "only an alias", "another path had not moved"],
+)
+def test_nothing_is_inferred_from_a_change_that_no_profile_explains(deployed, chart):
+    assert paths(upgrade([agent(*chart)], deployed=[agent(*deployed)])) == chart
+
+
+def test_a_chart_that_leaves_a_platforms_path_wins():
+    first = upgrade([agent(K3S_SOCKET)], deployed=[])
+    assert paths(upgrade([agent(CONTAINERD)], deployed=first)) == [CONTAINERD]
+
+
+def test_a_render_with_no_release_and_no_move_gets_no_record():
+    assert upgrade([agent(K3S_SOCKET)]) == [agent(K3S_SOCKET)]
+
+
+def test_a_chart_that_changes_a_moved_path_wins():
+    first = upgrade([agent(CONTAINERD)], "k3s")
+    assert upgrade([agent("/srv/cri.sock")], deployed=first) == [agent("/srv/cri.sock")]
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "expected"),
+    [
+        ("containerd k0s", "k3s", [K3S_SOCKET, KUBELET]),
+        ("containerd k3s", "k0s", [K0S_SOCKET, K0S]),
+        ("containerd k0s", "cri-o", ["/var/run/crio/crio.sock", K0S]),
+        ("containerd", "k0s", [K0S_SOCKET, K0S]),
+        ("containerd k0s", "none containerd", [CONTAINERD, KUBELET]),
+    ],
+)
+def test_a_given_profile_replaces_only_those_that_it_disagrees_with(before, now, expected):
+    chart = [agent(SHIM, KUBELET)]
+    second = upgrade(chart, now, deployed=upgrade(chart, before))
+    assert paths(second) == expected
+    assert upgrade(chart, deployed=second) == second
+
+
+@pytest.mark.parametrize(
+    ("options", "rules", "expected"),
+    [
+        ("", [], ["/new/a", "/two"]),
+        ("k3s", [], ["/new/a", "/two"]),
+        ("", [rule("/old/a", "/other")], ["/other", "/two"]),
+        ("", [rule("/old", "/other", "prefix")], ["/other/a", "/two"]),
+        ("", [rule("/one", "/one")], ["/new/a", "/one"]),
+        ("none", [rule("/one", "/two")], ["/old/a", "/two"]),
+    ],
+)
+def test_an_own_rule_is_remembered_until_another_replaces_it(options, rules, expected):
+    chart = [agent("/old/a", "/one")]
+    first = upgrade(chart, rules=[rule("/old/a", "/new/a"), rule("/one", "/two")])
+    second = upgrade(chart, options, rules, deployed=first)
+    assert paths(second) == expected
+    assert upgrade(chart, deployed=second) == second
+
+
+def test_a_rule_that_stops_a_default_move_is_remembered():
+    first = upgrade([agent(HTPASSWD)], rules=[rule(HTPASSWD, HTPASSWD)])
+    assert paths(upgrade([agent(HTPASSWD)], deployed=first)) == [HTPASSWD]
+
+
+def test_a_new_workload_and_a_new_volume_get_the_releases_rules():
+    first = upgrade([agent(CONTAINERD), agent("/srv", name="old")], "k0s")
+    assert first[1] == agent("/srv", name="old")
+    chart = [agent(KUBELET, name="old"), agent(CONTAINERD, name="new")]
+    assert paths(upgrade(chart, deployed=first)) == [K0S, K0S_SOCKET]
+
+
+@pytest.mark.parametrize(
+    ("deployed", "failed", "expected"),
+    [("k3s", [""], K3S_SOCKET), ("", ["", "k3s"], K3S_SOCKET), ("k3s", ["k0s"], K0S_SOCKET)],
+)
+def test_the_newest_revision_with_a_record_counts_even_if_it_failed(deployed, failed, expected):
+    chart = [agent(CONTAINERD)]
+    result = upgrade(chart, deployed=upgrade(chart, deployed), failed=[upgrade(chart, each) for each in failed])
+    assert paths(result) == [expected]
+
+
+def recorded(text):
+    deployed = agent("/new")
+    deployed["metadata"]["annotations"] = {RECORD: text}
+    return [deployed]
+
+
+def test_a_record_of_version_1_is_read():
+    text = (
+        '{"version":1,"later":true,"hostPaths":[{"from":"/old","to":"/new","match":"prefix"}],'
+        '"profiles":[{"name":"gone","auto":true,"shared":false,"hostPaths":[{"from":"/a","to":"/b"}]}]}'
+    )
+    chart = [agent("/old/x", "/a"), agent("/old/x", "/a", name="on-other-nodes")]
+    assert paths(upgrade(chart, deployed=recorded(text))) == ["/new/x", "/b", "/new/x", "/a"]
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"version":2}', '{"version":1,"hostPaths":[{"to":3}]}', '{"version":1,"profiles":[7]}']
+)
+def test_a_record_that_cannot_be_read_stops_the_run_and_none_gets_past_it(text):
+    with pytest.raises(Error, match="--profile=none"):
+        upgrade([agent("/old")], deployed=recorded(text))
+    assert paths(upgrade([agent("/old")], "none", deployed=recorded(text))) == ["/old"]
