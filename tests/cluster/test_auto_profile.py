@@ -223,7 +223,7 @@ def test_a_named_profile_that_the_nodes_contradict_is_an_error(nodes, auto):
     nodes(a=K3S)
     result = auto(agent(SHIM), "--profile=cri-o")
     assert (result.returncode, result.stdout) == (2, "")
-    assert "containerd and cri-o disagree" in result.stderr
+    assert "cri-o and containerd disagree" in result.stderr
 
 
 def test_a_cluster_with_no_nodes_blocks_only_paths_that_depend_on_them(nodes, auto):
