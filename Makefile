@@ -50,7 +50,7 @@ test: lint $(TEST_TOOLS)
 	$(PYTEST) $(PYTEST_FLAGS)
 
 test-offline: $(TEST_TOOLS)
-	$(PYTEST) --numprocesses=2 -m 'not slow' tests/offline $(PYTEST_FLAGS)
+	$(PYTEST) -m 'not slow' tests/offline $(PYTEST_FLAGS)
 
 test-long: $(TEST_TOOLS)
 	$(PYTEST) --long $(PYTEST_FLAGS)

@@ -1,11 +1,11 @@
 """A pytest plugin that decides which tests a run includes, and under which Helm."""
 
+import hashlib
 import re
-import zlib
 
 import pytest
 
-_HELM_ID = re.compile(r"\bhelm([34])\b")
+_HELM_ID = re.compile(r"\bhelm[34]\b")
 
 
 def pytest_addoption(parser):
@@ -26,6 +26,7 @@ def _runs_under_the_other_helm(item, ids):
     """A hash of the test's id picks its Helm, so the choice is stable and each Helm gets about half of the tests."""
     if item.get_closest_marker("both_helms"):
         return False
-    version = 3 + zlib.crc32(_HELM_ID.sub("helm", item.nodeid).encode()) % 2
+    digest = hashlib.sha256(_HELM_ID.sub("helm", item.nodeid).encode()).digest()
+    version = 3 + digest[0] % 2
     chosen = _HELM_ID.sub(f"helm{version}", item.nodeid)
     return chosen != item.nodeid and chosen in ids
