@@ -82,7 +82,7 @@ def test_the_schema_is_true_of_the_built_in_rules():
         VALIDATOR.validate(validated(path.read_text(), path.name))
     for rules in built_in("profiles").values():
         VALIDATOR.validate({"hostPaths": rules})
-    assert VALIDATOR.schema["properties"]["profiles"]["items"]["enum"] == ["auto", *built_in("profiles")]
+    assert VALIDATOR.schema["properties"]["profiles"]["items"]["enum"] == ["auto", "none", *built_in("profiles")]
     assert VALIDATOR.schema["$defs"]["strategy"]["enum"] == [strategy.value for strategy in Strategy]
 
 
