@@ -1,19 +1,17 @@
-"""All that a transform may know besides the stream."""
+"""All that a filter or the judge may know besides the stream."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from postrender.config.load import Config
-from postrender.config.settings import Settings
-from postrender.findings import Finding
+from postrender.config.settings import Settings, Skippable
 from postrender.helm.baseline import Baseline
-from postrender.helm.command_line import CommandLine
+from postrender.helm.command_line import CommandLine, Flag
 from postrender.helm.revisions import Revisions
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import Resource
-from postrender.manifest.stream import Stream
 
 if TYPE_CHECKING:
+    from postrender.helm.live_release import LiveRelease
     from postrender.helm.rehearsal import Rehearsal
     from postrender.kube.cluster import Cluster
 
@@ -24,19 +22,31 @@ class Context(NamedTuple):
     baseline: Baseline
     revisions: Revisions
     cluster: "Cluster | None" = None  # None with no cluster in view; it connects at the first request
-    rehearsal: "Rehearsal | None" = None  # None with no release in view, no kubectl, or --skip rehearsal
-    earlier: tuple[Finding, ...] = ()  # what the transforms before this one found
+    live: "LiveRelease | None" = None  # None with no installed release in view, or no kubectl
     connection: Connection = Connection()  # for the commands that findings suggest
     helm_line: CommandLine | None = None  # None unless Helm runs us
     recreate_command: str = "helm template RELEASE CHART | postrender recreate --release=RELEASE"
+    is_rollback: bool = False  # whether the stream is a stored revision that Helm is to roll back to
 
     @property
     def namespace(self) -> str:
         return self.baseline.namespace
 
+    @property
+    def rehearsal(self) -> "Rehearsal | None":
+        """None unless every object is to be rehearsed."""
+        return self.live.rehearsal if self.live and Skippable.REHEARSAL not in self.settings.skip else None
+
+    @property
+    def helm_rolls_back(self) -> list[Flag]:
+        """The flags by which Helm rolls a failed upgrade back."""
+        line = self.helm_line
+        return [flag for flag in (Flag.ATOMIC, Flag.ROLLBACK_ON_FAILURE) if line and line.is_on(flag)]
+
+    def live_version(self, resource: Resource) -> Resource | None:
+        """None too if it cannot be read."""
+        return self.live.rehearsal.live_if_readable(resource.ref) if self.live else None
+
     def delete_command(self, resource: Resource) -> str:
         namespace = resource.namespace or self.namespace
         return self.connection.suggest_kubectl(namespace, "delete", "--ignore-not-found", resource.kubectl_name)
-
-
-Transform = Callable[[Stream, Context], list[Finding]]

@@ -2,19 +2,20 @@
 
 import json
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 from postrender.cli.arguments import Arguments
 from postrender.cli.output.streams import debug
-from postrender.config.settings import ServerSide, Skippable
 from postrender.context import Context
-from postrender.errors import MissingProgram
+from postrender.errors import Error, MissingProgram
 from postrender.helm.baseline import Baseline, Revision
 from postrender.helm.caller import Caller
 from postrender.helm.command_line import CommandLine, Flag, Verb
+from postrender.helm.flags import HelmFlags
 from postrender.helm.hooks import PreUpgradeHooks, render_hooks
+from postrender.helm.live_release import LiveRelease
 from postrender.helm.program import Helm
-from postrender.helm.rehearsal import HelmFlags, Rehearsal
+from postrender.helm.rehearsal import Rehearsal
 from postrender.helm.release import Release
 from postrender.kube.api import Api
 from postrender.kube.cluster import Cluster
@@ -34,10 +35,12 @@ class ClusterAccess:
         cleanup.callback(self._children.close)
         self.helm = Helm(caller, Connection(arguments.kubeconfig, arguments.kube_context), self._children, log)
         self._api = Api(self.helm.connection, self._children, log)
+        self._render_hooks = cache(lambda line: render_hooks(self.helm, line, self.namespace))
 
     @cached_property
     def release(self) -> Release:
-        assert self._release_name
+        if not self._release_name:
+            raise Error("this needs --release NAME")
         return Release(self._release_name, self._namespace, self.helm)
 
     @cached_property
@@ -48,41 +51,47 @@ class ClusterAccess:
     def namespace(self) -> str:
         return self.release.namespace if self._release_name else self._namespace or self.helm.default_namespace()
 
-    def start_reading(self) -> Release:
+    def start_reading(self) -> None:
         """Helm and kubectl start meanwhile. The first request waits for Helm, so that a login asks only once."""
-        release = self.release
-        if Skippable.REHEARSAL not in self._arguments.skip:
-            self._has_kubectl()
-        return release
+        _ = self.release
+        self._has_kubectl()
 
-    def extend(self, context: Context, stream: Stream) -> Context:
+    def extend(self, context: Context, stream: Stream, added_flags: list[str]) -> Context:
+        """`added_flags` are Helm's, for a way forward that is being tried."""
         context = context._replace(cluster=self.cluster, connection=self.helm.connection)
         if not self._release_name:
             return context._replace(baseline=Baseline(self.namespace))
         name, suggest = self.release.name, partial(self.helm.connection.suggest, self.release.namespace)
         render = suggest("helm", "template", name, "CHART", "--is-upgrade", "--dry-run=server")
         recreate = suggest("postrender", "recreate", f"--release={name}", *self._arguments.shaping_words)
-        command = f"{render} | {recreate}  # with your chart and values; or: make recreate"
-        return context._replace(recreate_command=command, rehearsal=self._rehearsal(context, stream))
-
-    def _rehearsal(self, context: Context, stream: Stream) -> Rehearsal | None:
-        latest = context.baseline.latest
-        if not latest or Skippable.REHEARSAL in self._arguments.skip or not self._has_kubectl():
-            return None
-        hooks = PreUpgradeHooks(partial(self._stream_with_hooks, stream, latest))
-        return Rehearsal(self.cluster, context.baseline.owner, context.revisions, self._helm_flags(latest), hooks)
-
-    def _helm_flags(self, latest: Revision) -> HelmFlags:
-        line, arguments = self._caller.line if self._caller else CommandLine([]), self._arguments
-        given = line.value(Flag.SERVER_SIDE) if line.verb is Verb.UPGRADE else None
-        is_off = arguments.server_side is ServerSide.FALSE or given == ServerSide.FALSE.value
-        return HelmFlags(
-            # When --server-side=true converts a release, Helm first takes over its own fields, which a dry run cannot.
-            server_side=latest.applied_server_side and not is_off,
-            force_conflicts=arguments.force_conflicts or line.is_on(Flag.FORCE_CONFLICTS),
-            force_replace=line.is_on(Flag.FORCE) or line.is_on(Flag.FORCE_REPLACE),
-            take_ownership=arguments.take_ownership or line.is_on(Flag.TAKE_OWNERSHIP),
+        context = context._replace(recreate_command=f"{render} | {recreate}")
+        latest, owner = context.baseline.latest, context.baseline.owner
+        if not (latest and self._has_kubectl()):
+            return context
+        line = self._helm_line().with_flags(added_flags)
+        release = LiveRelease(
+            cluster=self.cluster,
+            owner=owner,
+            latest=latest,
+            helm=self.helm,
+            line=line,
+            rehearsal=Rehearsal(self.cluster, owner, context.revisions, HelmFlags.of(line, latest)),
+            hooks=PreUpgradeHooks(partial(self._stream_with_hooks, stream, latest)),
+            caller=self._caller,
         )
+        return context._replace(live=release)
+
+    def _helm_line(self) -> CommandLine:
+        if self._caller:
+            return self._caller.line
+        arguments = self._arguments
+        flags = {
+            Flag.SERVER_SIDE: arguments.server_side and arguments.server_side.value,
+            Flag.FORCE_CONFLICTS: arguments.force_conflicts,
+            Flag.TAKE_OWNERSHIP: arguments.take_ownership,
+        }
+        words = (f"{flag.value}={str(value).lower()}" for flag, value in flags.items() if value)
+        return CommandLine([Verb.UPGRADE.value, *words])
 
     def _stream_with_hooks(self, stream: Stream, latest: Revision) -> Stream | None:
         line = self._caller.line if self._caller else None
@@ -90,7 +99,7 @@ class ClusterAccess:
             return Stream("")
         if latest.read_by_helm_4 or any(resource.hooks for resource in stream.mentioning("helm.sh/hook")):
             return stream
-        return render_hooks(self.helm, line, self.namespace) if line and line.verb is Verb.UPGRADE else latest.hooks
+        return self._render_hooks(line) if line and line.verb is Verb.UPGRADE else latest.hooks
 
     def _has_kubectl(self) -> bool:
         try:

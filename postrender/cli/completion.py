@@ -13,7 +13,7 @@ def completion_script(shell: Shell) -> str:
         if isinstance(option.type, OneOf):
             option.choices = option.type.words
         elif flag == "--profile":
-            option.choices = list(built_in("profiles"))
+            option.choices = ["auto", "none", *built_in("profiles")]
         elif option.metavar in ("FILE", "PROGRAM"):
             vars(option)["complete"] = shtab.FILE
     return shtab.complete(parsers[Command.FILTER], shell.value)

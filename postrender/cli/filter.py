@@ -14,8 +14,11 @@ from postrender.findings import Finding, FindingType
 from postrender.helm.caller import is_helm_4_plugin
 from postrender.helm.command_line import Verb
 from postrender.pipeline import Result
+from postrender.upgrade.decisions import Block
+from postrender.upgrade.ways import Way
 
 if TYPE_CHECKING:
+    from postrender.helm.live_release import LiveRelease
     from postrender.recreate.recreator import Recreator
 
 
@@ -32,31 +35,33 @@ def filter_manifests(invocation: Invocation) -> int:
     if arguments.offline and is_real_upgrade:
         raise Error("--offline would undo earlier renames, so it is refused under a real `helm upgrade`")
 
-    result, work = review(invocation, *invocation.read_manifests())
-    may_write = bool(arguments.recreate and is_real_upgrade and result.context.baseline.latest)
-    if may_write and (recreator := _recreator(invocation, result)).has_unfinished_work():
+    result, work = review(invocation, invocation.read_manifests())
+    release = result.context.live if arguments.recreate and is_real_upgrade else None
+    has_finished_old_work = False
+    if release and (recreator := _recreator(invocation, result, release)).has_unfinished_work():
         recreator.finish()
-        result, work = review(invocation, *invocation.read_manifests())
-    if not (may_write or result.blocked):
-        result = result._replace(findings=result.findings + _work_not_done(invocation, result))
+        has_finished_old_work = True
+        result, work = review(invocation, invocation.read_manifests())
+    if result.needs_writes and not (release or result.blocked):
+        result = result.adding(_work_not_done(invocation, result))
     # Helm deletes whatever a partial stream leaves out, so nothing is written until all of it is sure.
     documents = [] if result.blocked else result.stream.render()
     if documents and is_helm_4_plugin() and not "".join(documents).strip():
         documents = ["# The chart renders nothing.\n"]  # Helm 4 takes empty output for a failure
     write_report(result, arguments.report)
-    if text := notices(result.findings, arguments.quiet):
+    if text := notices(result, arguments.quiet, has_finished_old_work):
         tell(text, caller, failed=result.blocked)
-    if may_write and work:
-        _recreator(invocation, result).carry_out(work, arguments.timeout)
+    if release and work:
+        _recreator(invocation, result, release).carry_out(work, arguments.timeout)
     write_out(documents)
     return int(result.blocked)
 
 
-def _recreator(invocation: Invocation, result: Result) -> "Recreator":
+def _recreator(invocation: Invocation, result: Result, release: "LiveRelease") -> "Recreator":
     from postrender.recreate.recreator import Recreator
 
     access = invocation.access
-    return Recreator(result, access.cluster, lambda: access.server_and_context[0], partial(_progress, invocation))
+    return Recreator(result, release, lambda: access.server_and_context[0], partial(_progress, invocation))
 
 
 def _progress(invocation: Invocation, line: str) -> None:
@@ -64,12 +69,10 @@ def _progress(invocation: Invocation, line: str) -> None:
         tell(f"postrender: {line}\n", invocation.caller)
 
 
-def _work_not_done(invocation: Invocation, result: Result) -> list[Finding]:
+def _work_not_done(invocation: Invocation, result: Result) -> Block | Finding:
     """Manifests that count on a recreate must not reach a cluster without it."""
-    if not any(finding.to_recreate or finding.to_patch for finding in result.findings):
-        return []
     caller, context = invocation.caller, result.context
     if caller.line.changes_cluster if caller else context.cluster:
         message = "--recreate acts only under a `helm upgrade` whose command line and release postrender can read"
-        return [Finding(FindingType.BLOCK, None, message, ways=(context.recreate_command,))]
-    return [Finding(FindingType.NOTE, None, "nothing was changed in the cluster, as this is not a real upgrade")]
+        return Block(None, message, ways=(Way("with your chart and values", command=context.recreate_command),))
+    return Finding(FindingType.NOTE, None, "nothing was changed in the cluster, as this is not a real upgrade")

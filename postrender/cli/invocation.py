@@ -16,6 +16,7 @@ from postrender.helm.caller import Caller, find_helm_library_caller, is_helm_4_p
 from postrender.helm.command_line import Flag
 from postrender.helm.revisions import Revisions
 from postrender.manifest.stream import Stream
+from postrender.upgrade.ways import Way
 
 if TYPE_CHECKING:
     from postrender.cli.cluster_access import ClusterAccess
@@ -47,25 +48,32 @@ class Invocation:
             text = run_before(program, text)
         return text
 
-    def read_manifests(self) -> tuple[Stream, Context]:
+    def read_manifests(self) -> Stream:
         if self._release_name:
             self.access.start_reading()
         config, stream = self.config, Stream(self.input_text)
         # Helm is reading the release meanwhile, so all the parsing that is sure to be needed comes first.
         stream.select({"ConfigMap", "Secret", *(rule.scope.kind for rule in config.workloads)})
         stream.check()
-        return stream, self.context_for(stream)
+        return stream
 
-    def context_for(self, stream: Stream) -> Context:
-        baseline = self.access.release.baseline() if self._release_name else self._baseline_without_release()
+    def context_for(self, stream: Stream, ways: tuple[Way, ...]) -> Context:
+        """As if the user had also given the options of these ways forward."""
+        baseline, settings = self._baseline, self.arguments.settings()
+        helm_flags = [flag for way in ways for flag in way.helm_flags]
         context = Context(
             config=self.config,
-            settings=self.arguments.settings(),
+            settings=settings._replace(
+                recreate=settings.recreate or any(way.recreate for way in ways),
+                strategies=(*settings.strategies, *(way.strategy for way in ways if way.strategy)),
+            ),
             baseline=baseline,
             revisions=Revisions(baseline.streams, stream, baseline.namespace),
-            helm_line=self.caller.line if self.caller else None,
+            helm_line=self.caller.line.with_flags(helm_flags) if self.caller else None,
         )
-        return self.access.extend(context, stream) if self._release_name or self._reads_cluster_at_install else context
+        if self._release_name or self._reads_cluster_at_install:
+            return self.access.extend(context, stream, helm_flags)
+        return context
 
     @property
     def _reads_cluster_at_install(self) -> bool:
@@ -75,7 +83,10 @@ class Invocation:
         options_that_ask: list[bool] = [arguments.live_config, self.config.picks_profiles]
         return bool(is_in_view) and any(options_that_ask)
 
-    def _baseline_without_release(self) -> Baseline:
+    @cached_property
+    def _baseline(self) -> Baseline:
+        if self._release_name:
+            return self.access.release.baseline()
         if not (path := self.arguments.previous):
             return Baseline(self._namespace)
         previous = Stream(read_text(path, path), path)

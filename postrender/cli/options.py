@@ -79,7 +79,7 @@ def build_parsers() -> Parsers:
         help="also hash the config that pods read from outside the chart")
     add("--no-live-config", action="store_false", dest="live_config_choice",
         help="stop following config from outside the chart")
-    add("--profile", metavar="NAME", action="append", help="a runtime's or platform's host paths, or auto; repeatable")
+    add("--profile", metavar="NAME", action="append", help="a platform's host paths, auto, or none; repeatable")
     add("--strategy", metavar="Kind/name=STRATEGY", type=_strategy, action="append",
         help="rename, recreate, hold or ignore; the name may be a glob; repeatable")
     add("--allow-delete", metavar="Kind/name", type=_object_to_delete, action="append",

@@ -12,9 +12,9 @@ from postrender.cli.review import review
 
 def plan(invocation: Invocation) -> int:
     arguments = invocation.arguments
-    stream, context = invocation.read_manifests()
+    stream = invocation.read_manifests()
     require_objects(stream)
-    result, _ = review(invocation, stream, context)
+    result, _ = review(invocation, stream)
     documents = stream.render()
     diff = "".join(diffs(result, documents)) if arguments.diff else None
     write_report(result, arguments.report, diff)

@@ -25,23 +25,30 @@ def recreate(invocation: Invocation) -> int:
     result, work = _review(invocation)
     server, context = access.server_and_context
     where = f"release {access.release.where}, on {server} (context {context})"
-    if (recreator := Recreator(result, access.cluster, lambda: server, say)).has_unfinished_work():
+    if not (release := result.context.live):
+        raise Error("cannot run kubectl; is it on the PATH?")
+    recreator = Recreator(result, release, lambda: server, say)
+    if has_old_work := recreator.has_unfinished_work():
         say(f"A recreate is unfinished in {where}.")
         if not _confirmed(arguments, "Finish it?"):
+            say("Nothing was changed.")
             return 1
         recreator.finish()
         result, work = _review(invocation)
+        release = result.context.live or release
+
     write_report(result, arguments.report)
     if result.blocked:
-        tell(notices(result.findings, quiet=True))
+        tell(notices(result, quiet=True, has_finished_old_work=has_old_work))
         return 1
     if not work:
         say(f"Nothing to recreate in {where}.")
         return 0
     say("\n".join([f"To be changed ahead of Helm, in {where}:", *_summary(result, work)]))
     if not _confirmed(arguments, "Recreate?"):
+        say("Nothing else was changed." if has_old_work else "Nothing was changed.")
         return 1
-    Recreator(result, access.cluster, lambda: server, say).carry_out(work, arguments.timeout)
+    Recreator(result, release, lambda: server, say).carry_out(work, arguments.timeout)
     say(f"Now run the {'upgrade' if arguments.revision is None else 'rollback'}.")
     return 0
 
@@ -51,13 +58,13 @@ def _review(invocation: Invocation) -> tuple[Result, Work | None]:
     if number is None:
         require_objects(stream := Stream(invocation.input_text))
         release.installed()
-        return review(invocation, stream, invocation.context_for(stream))
+        return review(invocation, stream)
     target = release.revision(number or release.installed().number - 1).manifest  # as `helm rollback` reads 0
-    return review(invocation, target, invocation.context_for(target), plan_rollback)
+    return review(invocation, target, plan_rollback)
 
 
 def _summary(result: Result, work: Work) -> list[str]:
-    concerned = {finding.resource for finding in result.findings if finding.to_recreate or finding.to_patch}
+    concerned = {finding.resource for finding in result.findings if finding.is_ahead_of_helm}
     concerned.update(work.with_stale_pods)
     lines = []
     for resource, findings in by_object([each for each in result.findings if each.type in _SHOWN]).items():
@@ -75,12 +82,9 @@ def _confirmed(arguments: Arguments, question: str) -> bool:
     try:
         with open("/dev/tty", "r+b", buffering=0) as terminal:  # stdin holds the manifests
             terminal.write(f"{question} [y/N] ".encode())
-            agreed = terminal.readline().strip().lower() in (b"y", b"yes")
+            return terminal.readline().strip().lower() in (b"y", b"yes")
     except OSError:
         raise Error("there is no terminal to ask at, so nothing was changed; pass --yes") from None
-    if not agreed:
-        _say(arguments, "Nothing was changed.")
-    return agreed
 
 
 def _say(arguments: Arguments, line: str) -> None:

@@ -1,29 +1,50 @@
-"""What the filter, `plan` and `recreate` share: all the findings, and the work that `--recreate` allows."""
+"""What the filter, `plan` and `recreate` share: all the decisions, and the work that `--recreate` allows."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from postrender.cli.invocation import Invocation
+from postrender.cli.output.notices import blocks_for_findings
 from postrender.context import Context
 from postrender.manifest.stream import Stream
 from postrender.pipeline import Result, process
+from postrender.upgrade.ways import Way
 
 if TYPE_CHECKING:
     from postrender.recreate.plan import Work
 
+Process = Callable[[Stream, Context], Result]
 
-def review(
-    invocation: Invocation, stream: Stream, context: Context, judge: Callable[[Stream, Context], Result] = process
-) -> tuple[Result, "Work | None"]:
+
+def review(invocation: Invocation, stream: Stream, process: Process = process) -> tuple[Result, "Work | None"]:
     """It only reads. There is no work unless there is some to do and nothing blocks it."""
-    result, work = judge(stream, context), None
+
+    def review_with(ways: tuple[Way, ...]) -> Result:
+        return _review_once(invocation, stream.unedited(), process, ways)[0]
+
+    result, work = _review_once(invocation, stream, process, ())
+    if result.blocked:
+        from postrender.cli.working_ways import with_working_ways
+
+        result = with_working_ways(result, review_with)
+    if invocation.arguments.fail_on:
+        result = result.adding(*blocks_for_findings(result.findings, invocation.arguments.fail_on))
+    return result, None if result.blocked else work
+
+
+def _review_once(
+    invocation: Invocation, stream: Stream, process: Process, ways: tuple[Way, ...]
+) -> tuple[Result, "Work | None"]:
+    context = invocation.context_for(stream, ways)
+    result = process(stream, context)
+    if not context.live:
+        return result, None
+
+    from postrender.recreate.unfinished import notice_unfinished_work
+
+    work = None
     if context.settings.recreate:
         from postrender.recreate.plan import plan_work
 
-        result, work = plan_work(result)
-    if context.rehearsal:
-        from postrender.recreate.unfinished import notice_unfinished_work
-
-        result = result._replace(findings=result.findings + notice_unfinished_work(context))
-    result = result.failing_on(invocation.arguments.fail_on)
-    return result, work if work and not (work.is_empty or result.blocked) else None
+        result, work = plan_work(result, context.live)
+    return result.adding(*notice_unfinished_work(context.live, context)), work

@@ -1,6 +1,7 @@
 """Parses Helm's command line, the only place where a post-renderer can find the release, namespace and context."""
 
 from collections.abc import Container
+from copy import copy
 from enum import Enum
 
 from postrender.errors import Error
@@ -87,9 +88,11 @@ class CommandLine:
     def reaches_cluster(self) -> bool:
         return self.changes_cluster or self.value(Flag.DRY_RUN) == "server" or self.is_on(Flag.VALIDATE)
 
-    @property
-    def rolls_back_on_failure(self) -> bool:
-        return self.is_on(Flag.ATOMIC) or self.is_on(Flag.ROLLBACK_ON_FAILURE)
+    def with_flags(self, flags: list[str]) -> "CommandLine":
+        """A copy with more flags at its end, each as `--flag` or `--flag=value`."""
+        line = copy(self)
+        line.flags = self.flags + _split(flags, ())[1]
+        return line
 
     def release(self) -> str | None:
         """The release being upgraded, or None for an install or a plain template. Fails if the line is unclear."""

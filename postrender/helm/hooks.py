@@ -1,20 +1,18 @@
 """The hooks that run before Helm sends the objects, and may change what the server answers."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import cached_property
 
-from postrender.config.upgrades import upgrade_rules
 from postrender.errors import Error
 from postrender.helm.command_line import CommandLine
+from postrender.helm.hook_scripts import deletes
 from postrender.helm.program import Helm
-from postrender.manifest.pointer import find, strings
+from postrender.manifest.pointer import find
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
 _RUN_PROGRAMS = ("Job", "Pod")
-_SELECTS = re.compile(r"(?<!\S)(-l|--selector|--all(?!\S))")
 # Helm has used such a file up, as with `--values -` or `--set-file key=<(command)`.
 _READ_ONCE = re.compile(r"(^|[=,])(-|/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+)($|,)")
 _NOT_FOR_A_DRY_RUN = ("--post-renderer", "--post-renderer-args", "--dry-run", "--output", "--dependency-update")
@@ -30,23 +28,19 @@ class PreUpgradeHooks:
         stream = self._read()
         return [hook for hook in stream.mentioning("helm.sh/hook") if "pre-upgrade" in hook.hooks] if stream else None
 
-    def may_mend(self, resource: Resource) -> str | None:
-        """The hook that may change anything about the object, in words."""
+    def that_may_change(self, resource: Resource) -> str | None:
+        """A hook that may change anything about the object, in words."""
         if self.objects is None:
             return "a hook, which Helm 3 does not show,"
         hooks = (hook for hook in self.objects if hook.kind in _RUN_PROGRAMS or hook.label == resource.label)
         return next((f"the hook {hook.label}" for hook in hooks), None)
 
-    def may_delete(self, resource: Resource) -> str | None:
-        """The hook that seems to delete the object, as a chart does that recreates it by itself."""
+    def that_deletes(self, resource: Resource) -> str | None:
+        """A hook whose script seems to delete the object, in words."""
         hooks = self.objects or []
-        scripts = [hook.data.get("data") for hook in hooks if hook.is_core("ConfigMap")]
-        for hook in (hook for hook in hooks if hook.kind in _RUN_PROGRAMS):
-            text = " ".join(text for _, text in strings([hook.data.get("spec"), *scripts])).lower()
-            names_kind = any(upgrade_rules().kind_named(word, [resource.kind]) for word in re.findall("[a-z]+", text))
-            if "delete" in text and names_kind and (resource.name in text or _SELECTS.search(text)):
-                return f"the hook {hook.label}"
-        return None
+        config_maps = [hook for hook in hooks if hook.is_core("ConfigMap")]
+        programs = (hook for hook in hooks if hook.kind in _RUN_PROGRAMS)
+        return next((f"the hook {hook.label}" for hook in programs if deletes(hook, resource, config_maps)), None)
 
 
 def render_hooks(helm: Helm, line: CommandLine, namespace: str) -> Stream | None:
@@ -56,17 +50,8 @@ def render_hooks(helm: Helm, line: CommandLine, namespace: str) -> Stream | None
     if any(map(_READ_ONCE.search, words)):
         return None
     try:
-        output = helm.run(
-            "render the hooks",
-            namespace,
-            "upgrade",
-            *words,
-            "--dry-run=server",
-            "--output=json",
-            "--",
-            *line.positional[1:],
-        )
-        release, _ = json.JSONDecoder().raw_decode(output, output.index("{"))
-    except (Error, ValueError):
+        dry_run = ("upgrade", *words, "--dry-run=server", "--output=json", "--", *line.positional[1:])
+        release = helm.run_for_json("render the hooks", namespace, *dry_run, shape=dict)
+    except Error:
         return None
     return Stream("".join(f"---\n{text}\n" for _, text in find(release, "/hooks/*/manifest")), "the hooks")

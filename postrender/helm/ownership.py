@@ -6,7 +6,9 @@ from postrender.manifest.pointer import Object, get_map
 from postrender.manifest.resource import HELM_FILENAME, Resource
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
-RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+KEEP_POLICY = "helm.sh/resource-policy"
+RELEASE_NAME = "meta.helm.sh/release-name"
+_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 
 
 class Owner(NamedTuple):
@@ -29,5 +31,5 @@ class Owner(NamedTuple):
 
 
 def is_kept(resource: Resource) -> bool:
-    """Whether Helm leaves it in the cluster when the chart drops it."""
-    return str(resource.annotations.get("helm.sh/resource-policy")).strip().lower() == "keep"
+    """Whether Helm leaves it in the cluster when the chart drops it. An upgrade takes no other spelling."""
+    return resource.annotations.get(KEEP_POLICY) == "keep"

@@ -1,43 +1,27 @@
 """Sends each object as Helm will, but as a dry run."""
 
-import json
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
-from postrender.config.upgrades import upgrade_rules
 from postrender.errors import Error
-from postrender.helm.hooks import PreUpgradeHooks
+from postrender.helm.flags import HelmFlags
 from postrender.helm.ownership import Owner
 from postrender.helm.revisions import Revisions
-from postrender.helm.three_way import patched
+from postrender.helm.three_way import is_built_in, patched
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.merge import merge_patch
-from postrender.manifest.pointer import Object, get
-from postrender.manifest.resource import Resource
+from postrender.manifest.pointer import Object, get_text
+from postrender.manifest.resource import ObjectRef, Resource
 
 # After one of these, the other objects would only wait for the same answer.
 _NO_CONNECTION = (Reason.UNREACHABLE, Reason.NOT_LOGGED_IN)
 
 
-class HelmFlags(NamedTuple):
-    """Those that decide what Helm sends."""
-
-    server_side: bool
-    force_conflicts: bool
-    force_replace: bool
-    take_ownership: bool
-
-
 class Outcome(NamedTuple):
     error: ApiError | None = None  # what the server says once the next two are out of the way
     conflict: ApiError | None = None  # what --force-conflicts would get past
-    is_foreign: bool = False  # it exists outside the release, and Helm has no --take-ownership
-
-    @property
-    def passes(self) -> bool:
-        return not any(self)
+    foreign: Resource | None = None  # the live object, if it is outside the release and Helm has no --take-ownership
 
 
 class _Update(NamedTuple):
@@ -48,27 +32,37 @@ class _Update(NamedTuple):
 class Rehearsal:
     """Remembers each answer, so an object is sent again only after an edit."""
 
-    def __init__(
-        self, cluster: Cluster, owner: Owner, revisions: Revisions, flags: HelmFlags, hooks: PreUpgradeHooks
-    ) -> None:
-        self.flags, self.hooks, self.owner = flags, hooks, owner
-        self._cluster, self._revisions = cluster, revisions
-        self.live = cache(cluster.get)
-        self._outcomes: dict[str, Outcome] = {}
+    def __init__(self, cluster: Cluster, owner: Owner, revisions: Revisions, flags: HelmFlags) -> None:
+        self.flags = flags
+        self._cluster, self._owner, self._revisions = cluster, owner, revisions
+        self._live: dict[ObjectRef, Resource | None] = {}
+        self._outcomes: dict[tuple[Resource, int], Outcome] = {}
         self._lost_connection: ApiError | None = None
 
-    def with_flags(self, flags: HelmFlags) -> "Rehearsal":
-        return Rehearsal(self._cluster, self.owner, self._revisions, flags, self.hooks)
+    def live(self, ref: ObjectRef) -> Resource | None:
+        """The object as it was when it was first asked for. None if it does not exist."""
+        if ref not in self._live:
+            data = self._cluster.get(ref)
+            self._live[ref] = Resource(data) if data else None
+        return self._live[ref]
+
+    def live_if_readable(self, ref: ObjectRef) -> Resource | None:
+        try:
+            return self.live(ref)
+        except ApiError as error:
+            if error.reason in (Reason.NOT_PERMITTED, Reason.NO_SUCH_KIND):
+                return None
+            raise
 
     def of(self, resource: Resource) -> Outcome:
         return self.of_all([resource])[0]
 
     def of_all(self, resources: Iterable[Resource]) -> list[Outcome]:
-        keyed = [(json.dumps(resource.data), resource) for resource in resources]
-        updates = {key: self._update(resource) for key, resource in keyed if key not in self._outcomes}
+        keys = [(resource, resource.edits) for resource in resources]
+        updates = {key: self._update(key[0]) for key in keys if key not in self._outcomes}
         if updates:
             self._outcomes.update(zip(updates, in_parallel(self._try, updates.values()), strict=True))
-        return [self._outcomes[key] for key, _ in keyed]
+        return [self._outcomes[key] for key in keys]
 
     def result_of(self, resource: Resource, live: Object) -> Object:
         """About what the server is asked to store."""
@@ -77,15 +71,16 @@ class Rehearsal:
 
     def _update(self, resource: Resource) -> _Update:
         old = self._revisions.helms_original(resource)
-        return _Update(old.data if old else None, self.owner.marked(resource.data))
+        return _Update(old.data if old else None, self._owner.marked(resource.data))
 
     def _try(self, update: _Update) -> Outcome:
         if self._lost_connection:
             return Outcome(self._lost_connection)
-        is_foreign, conflict = False, None
+        conflict = None
         try:
-            if not update.old and not self.flags.take_ownership and (live := self.live(Resource(update.new).ref)):
-                is_foreign = not self.owner.owns(Resource(live))
+            live = None if update.old or self.flags.take_ownership else self.live(Resource(update.new).ref)
+            if live and not self._owner.owns(live):
+                return Outcome(foreign=live)
             try:
                 self._send(update, self.flags.force_conflicts)
             except ApiError as error:
@@ -96,11 +91,11 @@ class Rehearsal:
         except ApiError as error:
             if error.reason in _NO_CONNECTION:
                 self._lost_connection = error
-            return Outcome(error, conflict, is_foreign)
+            return Outcome(error, conflict)
         except Error as error:
             self._lost_connection = ApiError("rehearse the upgrade", Reason.UNREACHABLE, why=str(error))
             return Outcome(self._lost_connection)
-        return Outcome(None, conflict, is_foreign)
+        return Outcome(None, conflict)
 
     def _send(self, update: _Update, force_conflicts: bool) -> None:
         resource, dry_run = Resource(update.new), self._cluster.dry_run
@@ -109,9 +104,9 @@ class Rehearsal:
         elif not (live := self.live(resource.ref)):
             dry_run.create(update.new)
         elif self.flags.force_replace:
-            version = {"resourceVersion": get(live, "/metadata/resourceVersion")}
+            version = {"resourceVersion": get_text(live.data, "/metadata/resourceVersion")}
             dry_run.replace(update.new | {"metadata": update.new["metadata"] | version})
-        elif patch := self._client_side_patch(update, live):
+        elif patch := self._client_side_patch(update, live.data):
             dry_run.patch(resource.ref, patch)
 
     def _client_side_patch(self, update: _Update, live: Object) -> Object:
@@ -119,7 +114,3 @@ class Rehearsal:
         if is_strategic:
             return merge_patch(live, patched(live, old, update.new, is_strategic))
         return merge_patch(old, update.new)  # for a custom resource, Helm does not look at the live object
-
-
-def is_built_in(resource: Resource) -> bool:
-    return resource.group in upgrade_rules().built_in_groups

@@ -4,6 +4,7 @@ from typing import Any
 
 from postrender.config.upgrades import upgrade_rules
 from postrender.manifest.pointer import Object, get
+from postrender.manifest.resource import Resource
 
 
 def patched(live: Object, old: Object, new: Object, is_strategic: bool) -> Object:
@@ -48,3 +49,8 @@ def _merged_list(live: list[Any], old: Any, new: list[Any], holder: str, key: st
         if name not in want and name not in had:
             result.insert(position, item)
     return result
+
+
+def is_built_in(resource: Resource) -> bool:
+    """Whether Helm sends a strategic merge patch for the object's kind."""
+    return resource.group in upgrade_rules().built_in_groups

@@ -52,6 +52,12 @@ class Cluster:
         items = [item | {"apiVersion": kind.api_version, "kind": kind.kind} for item in listed.get("items") or ()]
         return Listing(items, get_text(listed, "/metadata/resourceVersion"))
 
+    def has_any(self, kind: ObjectRef) -> bool:
+        """Whether the kind has an object in any namespace."""
+        path = self.discovery.path(kind, in_all_namespaces=True)
+        request = Request(f"list {kind.kind} objects", "GET", path, {"limit": "1"}, accept=_ONLY_METADATA)
+        return bool(self._api.send(request).get("items"))
+
     def watch(self, kind: ObjectRef, version: str, seconds: int) -> Iterator[tuple[EventType, Object]]:
         query = {"watch": "1", "resourceVersion": version, "timeoutSeconds": str(seconds), "allowWatchBookmarks": "1"}
         request = Request(f"watch {kind.kind} objects", "GET", self.discovery.path(kind), query)

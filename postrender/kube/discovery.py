@@ -30,9 +30,9 @@ class Discovery:
         """Empty for a cluster-scoped kind. An object that names no namespace is in the release's."""
         return ref.namespace or self._namespace if self.endpoint(ref).namespaced else ""
 
-    def path(self, ref: ObjectRef) -> str:
+    def path(self, ref: ObjectRef, in_all_namespaces: bool = False) -> str:
         """Of the object or, if the reference has no name, of its collection."""
-        namespace = self.namespace_of(ref)
+        namespace = "" if in_all_namespaces else self.namespace_of(ref)
         parts = [*(("namespaces", namespace) if namespace else ()), self.endpoint(ref).plural, ref.name]
         return "/".join([_root(ref.api_version), *(quote(part, safe=":") for part in parts if part)])
 

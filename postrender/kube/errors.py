@@ -101,6 +101,11 @@ class ApiError(Error):
             for _, cause in find(status, "/details/causes/*")
         ]
 
+    def mentions(self, name: str, kind: str = "") -> bool:
+        """Whether the server's message names an object. Its Status has no field for what was missing or in the way."""
+        words = {word.rstrip(".:") for word in re.findall(r"[\w.:-]+", self.server_message)}
+        return name in words and kind.lower() in self.server_message.lower()
+
 
 def classify(doing: str, code: int, body: bytes) -> ApiError:
     try:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import jsonpatch
 
 from postrender.errors import Error
-from postrender.manifest.pointer import Object, dotted, get, get_map, get_text, parent
+from postrender.manifest.pointer import Object, children, dotted, get, get_map, get_text, parent
 from postrender.manifest.scalars import Pinned, decode_base64, inline
 
 ORIGINAL_NAME = "postrender/original-name"
@@ -43,11 +43,12 @@ class ObjectRef(NamedTuple):
 
 
 class Resource:
-    __slots__ = ("data", "document")
+    __slots__ = ("data", "document", "edits")
 
     def __init__(self, data: Object, document: Source | None = None) -> None:
         self.data = data
         self.document = document
+        self.edits = 0  # how often it has been edited
 
     @property
     def kind(self) -> str:
@@ -127,8 +128,14 @@ class Resource:
         if patched is not self.data:
             self.data.clear()
             self.data.update(patched)
+        self.edits += 1
         if self.document:
             self.document.edited = True
+
+    def remove(self, pointer: str) -> None:
+        """Removes a field if it is there, even if it is null."""
+        if pointer in dict(children(get(self.data, parent(pointer)), parent(pointer))):
+            self.apply({"op": "remove", "path": pointer})
 
     def put(self, pointer: str, value: Any) -> None:
         """Sets a field, making the mappings above it. None removes it."""

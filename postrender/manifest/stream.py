@@ -132,6 +132,9 @@ class Stream:
         spans = zip(starts, [*starts[1:], len(text)], strict=True)
         self.documents = [Document(text[start:end], number, self) for number, (start, end) in enumerate(spans, 1)]
 
+    def unedited(self) -> "Stream":
+        return Stream("".join(document.text for document in self.documents), self.origin)
+
     def everything(self) -> list[Resource]:
         return [resource for document in self.documents for resource in document.resources]
 

@@ -7,7 +7,7 @@ from postrender.context import Context
 from postrender.findings import Finding, FindingType
 from postrender.manifest.pointer import get
 from postrender.recreate.prepare import Prepared
-from postrender.upgrade.strategies import Policy
+from postrender.upgrade.policy import Policy
 
 
 def caveats_of(one: Prepared, context: Context) -> list[Finding]:
@@ -22,7 +22,7 @@ def caveats_of(one: Prepared, context: Context) -> list[Finding]:
 def _warnings(one: Prepared, context: Context) -> Iterator[str]:
     if cost := Policy(one.new, context).cost(Strategy.RECREATE):
         yield cost
-    if one.found.takes_new_form and context.config.workload_of(one.new):
+    if one.decision.takes_new_form and context.config.workload_of(one.new):
         yield "it is stopped if it still runs, and starts again at once, before Helm's hooks and its other changes"
     if finalizers := get(one.live.data, "/metadata/finalizers"):
         yield f"its deletion runs, and waits for, the finalizers {', '.join(finalizers)}"

@@ -8,13 +8,13 @@ from copy import deepcopy
 
 from postrender.config.load import first_set
 from postrender.config.rules import ImmutableRule
-from postrender.findings import Recreation
 from postrender.helm.ownership import Owner
 from postrender.manifest.pointer import Object, get, get_map, get_text, join
 from postrender.manifest.resource import Resource
 from postrender.recreate.labels import POD_LABELS, relabelled
 from postrender.recreate.owned import as_controller
 from postrender.upgrade.changes import comparable
+from postrender.upgrade.decisions import Recreate
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences", "finalizers")
 _TEMPLATE_HASH = "/spec/selector/matchLabels/pod-template-hash"
@@ -30,8 +30,8 @@ def creatable(live: Object, rules: list[ImmutableRule]) -> Resource:
     return resource
 
 
-def new_object(live: Object, new: Resource, found: Recreation, labels: Object, owner: Owner) -> Object:
-    result = Resource(deepcopy(new.data)) if found.takes_new_form else _with_new_fields(live, new, found)
+def new_object(live: Object, new: Resource, decision: Recreate, labels: Object, owner: Owner) -> Object:
+    result = Resource(deepcopy(new.data)) if decision.takes_new_form else _with_new_fields(live, new, decision)
     result.put("/metadata/namespace", get(live, "/metadata/namespace"))
     if labels:
         result.put(POD_LABELS, relabelled(get_map(result.data, POD_LABELS), labels))
@@ -50,12 +50,12 @@ def new_replica_set(old: Object, deployment: Resource, labels: Object) -> Object
     return result.data
 
 
-def _with_new_fields(live: Object, new: Resource, found: Recreation) -> Resource:
-    result, wanted = creatable(live, found.rules), comparable(new)
+def _with_new_fields(live: Object, new: Resource, decision: Recreate) -> Resource:
+    result, wanted = creatable(live, decision.rules), comparable(new)
     result.put("/apiVersion", new.data.get("apiVersion"))
-    for pointer in found.fields:
+    for pointer in decision.fields:
         result.put(pointer, get(wanted, pointer))
-    for key in (first_set(rule.required_keys for rule in found.rules) or {}).get(get_text(wanted, "/type"), ()):
+    for key in (first_set(rule.required_keys for rule in decision.rules) or {}).get(get_text(wanted, "/type"), ()):
         if key not in get_map(result.data, "/data"):
             result.put(join("/data", key), get_map(wanted, "/data").get(key))
     return result

@@ -1,12 +1,11 @@
-"""All that must be sure before anything is deleted. What concerns one object alone is in immutable/obstacles.py."""
+"""All that must be sure before anything is deleted. What concerns one object alone is in upgrade/obstacles.py."""
 
 from collections.abc import Iterator
 from copy import deepcopy
 
 from postrender.config.rules import Strategy
-from postrender.config.settings import Skippable
+from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
-from postrender.findings import Finding, FindingType
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
@@ -17,39 +16,36 @@ from postrender.recreate.journal import MAX_BATCH_BYTES, packed
 from postrender.recreate.new_object import new_replica_set
 from postrender.recreate.prepare import Prepared
 from postrender.recreate.unfinished import journal_ref
-from postrender.upgrade.strategies import Policy
-from postrender.upgrade.verdicts import objection_to_creating
+from postrender.upgrade.decisions import Block, Decision, Risk
+from postrender.upgrade.explain import unjudged_messages
+from postrender.upgrade.judge import objection_to_creating
+from postrender.upgrade.policy import Policy
 
 _UNSURE = "nothing is recreated while the upgrade may fail"
-_ALLOCATED = ("/spec/clusterIP", "/spec/ports/*/nodePort", "/spec/healthCheckNodePort")
 
 
-def blocks_for_the_upgrade(findings: list[Finding], recreated: list[Resource], context: Context) -> Iterator[Finding]:
-    if context.helm_line and context.helm_line.rolls_back_on_failure:
-        message = (
-            "it has to be recreated, and Helm's automatic rollback cannot cross a recreate; upgrade without --atomic "
-            "or --rollback-on-failure, and use `make rollback` if the upgrade fails"
-        )
-        yield from (Finding(FindingType.BLOCK, resource, message) for resource in recreated)
-    if Skippable.REHEARSAL in context.settings.skip:
-        yield Finding(FindingType.BLOCK, None, f"{_UNSURE}: leave out --skip=rehearsal")
-    for doubt in (finding for finding in findings if finding.is_doubt):
-        ignore = Policy(doubt.resource, context).options_for(Strategy.IGNORE) if doubt.resource else ()
-        yield doubt._replace(type=FindingType.BLOCK, message=f"{_UNSURE}: {doubt.message}", ways=doubt.ways + ignore)
+def blocks_for_the_upgrade(decisions: list[Decision], context: Context) -> Iterator[Block]:
+    """One for each reason why the upgrade may fail."""
+    if not context.rehearsal:
+        yield Block(None, f"{_UNSURE}: leave out --skip=rehearsal")
+    for risk in (each for each in decisions if isinstance(each, Risk) and each.stops_recreates):
+        ignore = Policy(risk.resource, context).ways(Strategy.IGNORE) if risk.resource else ()
+        yield Block(risk.resource, f"{_UNSURE}: {risk.message}", risk.changes, risk.details, risk.ways + ignore)
+    yield from (Block(None, f"{_UNSURE}: {message}") for message in unjudged_messages(decisions))
 
 
-def blocks_for_the_journal(cluster: Cluster, owner: Owner) -> Iterator[Finding]:
+def blocks_for_the_journal(cluster: Cluster, owner: Owner) -> Iterator[Block]:
     ref = journal_ref(owner)
     needs = {"get": ref, "create": ref._replace(name=""), "update": ref, "delete": ref}
     if verbs := [verb for verb, what in needs.items() if not cluster.may(verb, what)]:
-        yield Finding(FindingType.BLOCK, None, f"you may not {' or '.join(verbs)} the journal, {ref}")
+        yield Block(None, f"you may not {' or '.join(verbs)} the journal, {ref}")
 
 
-def blocks_for_a_batch(batch: Batch, group: list[Prepared], cluster: Cluster) -> Iterator[Finding]:
+def blocks_for_a_batch(batch: Batch, group: list[Prepared], cluster: Cluster) -> Iterator[Block]:
     reasons = [(one.new, reason) for one in group for reason in _refused_steps(one, cluster)]
     if len(packed(batch)) > MAX_BATCH_BYTES:
         reasons.append((group[0].new, f"its old and new form do not fit the journal's {MAX_BATCH_BYTES // 1000} kB"))
-    return (Finding(FindingType.BLOCK, new, f"it cannot be recreated: {reason}") for new, reason in reasons)
+    return (Block(new, f"it cannot be recreated: {reason}") for new, reason in reasons)
 
 
 def _refused_steps(one: Prepared, cluster: Cluster) -> Iterator[str]:
@@ -80,8 +76,9 @@ def _refused_steps(one: Prepared, cluster: Cluster) -> Iterator[str]:
 def _asks_for_what_another_has(new: Resource, live: Resource, cluster: Cluster) -> bool:
     """What the old Service holds is free by then, so the dry run leaves that out."""
     trial = Resource(deepcopy(new.data))
-    freed = {value for pattern in _ALLOCATED for _, value in find(live.data, pattern)}
-    for pointer, value in (found for pattern in _ALLOCATED for found in find(new.data, pattern)):
+    allocated = upgrade_rules().allocated[new.kind]
+    freed = {value for pattern in allocated for _, value in find(live.data, pattern)}
+    for pointer, value in (found for pattern in allocated for found in find(new.data, pattern)):
         if value in freed:
             trial.put(pointer, None)
     trial.put("/spec/clusterIPs", None)

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
 from postrender.errors import Error
-from postrender.findings import Recreation
-from postrender.kube.cluster import Cluster
+from postrender.helm.live_release import LiveRelease
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.index import Index
 from postrender.manifest.pointer import Object, get, get_map, get_text
@@ -19,13 +18,14 @@ from postrender.recreate.batch import Batch, Patch, PodRevision, Replacement, Se
 from postrender.recreate.labels import POD_LABELS, loses_pods, next_selector, pod_selectors, relabelled, wanted_labels
 from postrender.recreate.new_object import creatable, new_object
 from postrender.recreate.owned import owned_by
+from postrender.upgrade.decisions import Recreate
 
 
 class Prepared(NamedTuple):
     """One object's replacement, and what was read to work it out."""
 
     new: Resource  # as the chart has it
-    found: Recreation
+    decision: Recreate
     live: Resource
     replacement: Replacement
     replica_sets: list[Resource]
@@ -37,17 +37,18 @@ class Prepared(NamedTuple):
 class Preparer:
     """It remembers what it has listed, so a new one is made for a fresh look."""
 
-    def __init__(self, stream: Stream, context: Context, cluster: Cluster) -> None:
-        assert context.baseline.latest
-        self._context, self._cluster, self._revision = context, cluster, context.baseline.latest.number
+    def __init__(self, stream: Stream, context: Context, release: LiveRelease) -> None:
+        self._context = context
+        self._cluster = release.cluster
+        self._revision = release.latest.number
         self._release = stream.sent_by_helm()
         self._index = Index(self._release, context.namespace)
         self._all = cache(self._list)
 
-    def batches(self, wanted: list[tuple[Resource, Recreation]]) -> list[tuple[Batch, list[Prepared]]]:
+    def batches(self, wanted: list[Recreate]) -> list[tuple[Batch, list[Prepared]]]:
         """Workloads come first, so that a Service that is recreated with a new selector finds its pods."""
         groups: list[list[Prepared]] = []
-        for one in sorted((self._prepare(*each) for each in wanted), key=lambda each: not each.replacement.labels):
+        for one in sorted(map(self._prepare, wanted), key=lambda each: not each.replacement.labels):
             joined = [group for group in groups if any(_share_a_service(one, other) for other in group)]
             groups = [group for group in groups if group not in joined] + [[*chain(*joined), one]]
         return [(self._batch(group), group) for group in groups]
@@ -66,11 +67,12 @@ class Preparer:
                 services.setdefault(switch.ref, switch).workloads.append(one.replacement.uid)
         return Batch(self._revision, [one.replacement for one in group], list(services.values()))
 
-    def _prepare(self, new: Resource, found: Recreation) -> Prepared:
+    def _prepare(self, decision: Recreate) -> Prepared:
+        new = decision.resource
         if not (data := self._cluster.get(new.ref)):
             raise Error(f"{new.label} has just been deleted by someone else; run the command again")
         live, config = Resource(data), self._context.config
-        workload = None if found.takes_new_form else config.workload_of(new)
+        workload = None if decision.takes_new_form else config.workload_of(new)
         handover = next((each for each in upgrade_rules().handovers if each.scope.covers(live)), None)
         via_sets = bool(handover and handover.through_replica_sets)
         kinds = ["Pod"] if via_sets else workload.rule.owns or [] if workload else []
@@ -80,12 +82,12 @@ class Preparer:
         labels = wanted_labels(data, new.data, [pod.labels for pod in pods], self._release) if workload else {}
         is_built_in = any(rule.scope.has_kind_of(new) for rule in config.built_in_immutable)
         replacement = Replacement(
-            old=creatable(data, found.rules).data,
-            new=new_object(data, new, found, labels, self._context.baseline.owner),
+            old=creatable(data, decision.rules).data,
+            new=new_object(data, new, decision, labels, self._context.baseline.owner),
             uid=live.uid,
             managers=get(data, "/metadata/managedFields") or [],
-            keeps_managers=not found.takes_new_form,
-            orphans=not found.takes_new_form and (workload is not None or not is_built_in),
+            keeps_managers=not decision.takes_new_form,
+            orphans=not decision.takes_new_form and (workload is not None or not is_built_in),
             owned_kinds=kinds,
             labels=labels,
             through_replica_sets=via_sets,
@@ -93,7 +95,7 @@ class Preparer:
         )
         if handover and (via_sets or replacement.pod_revisions):
             replacement.standstill = handover.standstill
-        return Prepared(new, found, live, replacement, replica_sets, pods, *self._losing_pods(live, pods, labels))
+        return Prepared(new, decision, live, replacement, replica_sets, pods, *self._losing_pods(live, pods, labels))
 
     def _pod_revisions(self, live: Resource, labels: Object) -> list[PodRevision]:
         """None, if the new StatefulSet arrives at the same revisions by itself."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from postrender.errors import Error
-from postrender.kube.cluster import Cluster
+from postrender.helm.live_release import LiveRelease
 from postrender.manifest.index import Index
 from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get_text
@@ -15,7 +15,7 @@ from postrender.recreate.journal import Journal
 from postrender.recreate.local_files import LocalFiles
 from postrender.recreate.plan import Work
 from postrender.recreate.prepare import Prepared, Preparer
-from postrender.recreate.resume import fit_to_the_present
+from postrender.recreate.resume import reconcile_journal
 from postrender.recreate.stale_pods import PodReplacer
 from postrender.recreate.steps import Steps
 from postrender.recreate.unfinished import read_journal
@@ -23,10 +23,14 @@ from postrender.recreate.writer import Writer
 
 
 class Recreator:
-    def __init__(self, result: Result, cluster: Cluster, server: Callable[[], str], say: Callable[[str], None]) -> None:
-        self._stream, self._context, self._cluster, self._say = result.stream, result.context, cluster, say
-        self._owner = result.context.baseline.owner
-        self._journal, self._files = Journal(cluster, self._owner), LocalFiles(self._owner, server)
+    def __init__(
+        self, result: Result, release: LiveRelease, server: Callable[[], str], say: Callable[[str], None]
+    ) -> None:
+        self._stream, self._context = result.stream, result.context
+        self._release, self._cluster, self._owner = release, release.cluster, release.owner
+        self._say = say
+        self._journal = Journal(release.cluster, release.owner)
+        self._files = LocalFiles(release.owner, server)
 
     def has_unfinished_work(self) -> bool:
         return bool(read_journal(self._cluster, self._owner) or self._files.journals())
@@ -46,14 +50,13 @@ class Recreator:
                 raise Error("another run has just stopped halfway; run the command again to finish its work")
             for group in work.groups:
                 self._recreate(group)
-            for finding in work.patches:
-                assert finding.resource and finding.to_patch
-                self._run(self._preparer().patch(finding.resource, finding.to_patch))
+            for decision in work.patches:
+                self._run(self._preparer().patch(decision.resource, decision.patch))
             self._replace_stale_pods(work, pod_timeout)
 
     def _resume(self, batch: Batch) -> None:
         self._say(f"Finishing what an earlier run left of {batch.subject}.")
-        fit_to_the_present(batch, self._context.baseline, self._cluster, self._say)
+        reconcile_journal(batch, self._context.baseline, self._cluster, self._say)
         missing = [each for each in batch.replacements if not self._cluster.get(each.ref)]
         self._run(batch)
         rendered = Index(config_sources(self._stream), self._owner.namespace)
@@ -68,7 +71,7 @@ class Recreator:
     def _recreate(self, group: list[Prepared]) -> None:
         """Prepared afresh, since a workload may have been scaled meanwhile."""
         checked = {one.live.uid for one in group}
-        for batch, _ in self._preparer().batches([(one.new, one.found) for one in group]):
+        for batch, _ in self._preparer().batches([one.decision for one in group]):
             for replacement in batch.replacements:
                 if replacement.uid not in checked:
                     raise Error(f"{replacement.label} has just been replaced by someone else; run the command again")
@@ -86,9 +89,8 @@ class Recreator:
         writer = Writer(self._cluster.discovery, self._journal.require_lock)
         services = Index((each for each in self._stream.select({"Service"}) if not each.hooks), self._owner.namespace)
         for new in work.with_stale_pods:
-            assert self._context.rehearsal
             service = services.find("Service", get_text(new.data, "/spec/serviceName"), new.namespace)
-            PodReplacer(self._cluster, writer, self._say, timeout).replace(new, service, self._context.rehearsal)
+            PodReplacer(self._cluster, writer, self._say, timeout).replace(new, service, self._release)
 
     def _preparer(self) -> Preparer:
-        return Preparer(self._stream, self._context, self._cluster)
+        return Preparer(self._stream, self._context, self._release)

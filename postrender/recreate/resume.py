@@ -13,7 +13,7 @@ from postrender.recreate.labels import POD_LABELS
 from postrender.recreate.new_object import creatable
 
 
-def fit_to_the_present(batch: Batch, baseline: Baseline, cluster: Cluster, say: Callable[[str], None]) -> None:
+def reconcile_journal(batch: Batch, baseline: Baseline, cluster: Cluster, say: Callable[[str], None]) -> None:
     lives = {each.uid: Resource(cluster.get(each.ref) or {}) for each in batch.replacements}
     # While an old object is untouched, no label has changed. Its plan may be stale, so it is made again afterwards.
     if any(live.uid == uid and not live.is_being_deleted for uid, live in lives.items()):

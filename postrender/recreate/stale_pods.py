@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from postrender.context import Context
 from postrender.findings import Finding, FindingType
+from postrender.helm.live_release import LiveRelease
 from postrender.helm.rehearsal import Rehearsal
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError
@@ -18,6 +19,7 @@ from postrender.manifest.resource import ObjectRef, Resource
 from postrender.recreate.owned import pods_of_stateful_set
 from postrender.recreate.waiting import wait_for
 from postrender.recreate.writer import Writer
+from postrender.upgrade.decisions import Block
 from postrender.upgrade.hold import claim_templates
 
 
@@ -49,8 +51,8 @@ class StalePods(NamedTuple):
         return sorted(self.without_claim + self.with_old_name, key=_ordinal)
 
 
-def review_stale_pods(stale: StalePods, new: Resource, context: Context, cluster: Cluster) -> list[Finding]:
-    findings = []
+def review_stale_pods(stale: StalePods, new: Resource, context: Context, cluster: Cluster) -> list[Block | Finding]:
+    findings: list[Block | Finding] = []
     if stale.left_alone:
         names = [pod.name for pod in stale.left_alone]
         message = (
@@ -67,7 +69,7 @@ def review_stale_pods(stale: StalePods, new: Resource, context: Context, cluster
         try:
             cluster.dry_run.delete(pod.ref, pod.uid)
         except ApiError as error:
-            return [Finding(FindingType.BLOCK, new, f"its pods have to be replaced, and postrender {error}")]
+            return [Block(new, f"its pods have to be replaced, and postrender {error}")]
     return findings
 
 
@@ -75,13 +77,13 @@ class PodReplacer:
     def __init__(self, cluster: Cluster, writer: Writer, say: Callable[[str], None], timeout: float) -> None:
         self._cluster, self._writer, self._say, self._timeout = cluster, writer, say, timeout
 
-    def replace(self, new: Resource, service: Resource | None, rehearsal: Rehearsal) -> None:
+    def replace(self, new: Resource, service: Resource | None, release: LiveRelease) -> None:
         """`service` is the chart's Service that gives the pods their DNS names."""
         live = Resource(self._cluster.get(new.ref) or {})
         stale = StalePods.of(pods_of_stateful_set(self._cluster, live), live.data, new)
-        pods = stale.without_claim if self._helm_rolls(new, live, rehearsal) else stale.to_replace
+        pods = stale.without_claim if self._helm_rolls(new, live, release.rehearsal) else stale.to_replace
         if pods and service and not self._cluster.get(service.ref):  # peers may need their names to get ready
-            self._writer.create_as_helm(rehearsal.owner.marked(service.data))
+            self._writer.create_as_helm(release.owner.marked(service.data))
             self._say(f"{service.label}: created")
         for number, pod in enumerate(pods, 1):
             if _is_ready(pod.data):  # also for a pod that an earlier run replaced

@@ -1,12 +1,17 @@
-"""Noticing a recreate that is under way, or was interrupted."""
+"""Notices a recreate that is under way, or was interrupted."""
+
+from collections.abc import Iterator
 
 from postrender.context import Context
-from postrender.errors import Error
 from postrender.findings import Finding, FindingType
+from postrender.helm.live_release import LiveRelease
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster
+from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import Object, get_text
 from postrender.manifest.resource import ObjectRef
+from postrender.upgrade.decisions import Block
+from postrender.upgrade.ways import Way
 
 UNFINISHED = "a recreate of this release is under way, or was interrupted"
 
@@ -16,18 +21,25 @@ def journal_ref(owner: Owner) -> ObjectRef:
 
 
 def read_journal(cluster: Cluster, owner: Owner) -> Object | None:
-    """None too if it cannot be read: an upgrade needs no right to Secrets under every storage driver."""
+    """None too if the user may not read it: some of Helm's storage drivers need no right to Secrets."""
     try:
         return cluster.get(journal_ref(owner))
-    except Error:
-        return None
+    except ApiError as error:
+        if error.reason is Reason.NOT_PERMITTED:
+            return None
+        raise
 
 
-def notice_unfinished_work(context: Context) -> list[Finding]:
-    if not (context.cluster and (journal := read_journal(context.cluster, context.baseline.owner))):
-        return []
+def notice_unfinished_work(release: LiveRelease, context: Context) -> Iterator[Block | Finding]:
+    if not (journal := read_journal(release.cluster, release.owner)):
+        return
+    ways = (
+        Way("finish it first", recreate=True),
+        Way("with your chart and values; or: make recreate", command=context.recreate_command),
+    )
     if context.settings.recreate:
-        return [Finding(FindingType.WARNING, None, f"{UNFINISHED}; the upgrade finishes that first, and plans again")]
-    # Between two batches every object is whole, so Helm can do no harm.
-    kind = FindingType.BLOCK if get_text(journal, "/data/batch") else FindingType.WARNING
-    return [Finding(kind, None, UNFINISHED, ways=("--recreate  # finish it first", context.recreate_command))]
+        yield Finding(FindingType.WARNING, None, f"{UNFINISHED}; the upgrade finishes that first, and plans again")
+    elif get_text(journal, "/data/batch"):
+        yield Block(None, UNFINISHED, ways=ways)
+    else:  # between two batches every object is whole, so Helm can do no harm
+        yield Finding(FindingType.WARNING, None, UNFINISHED, ways=tuple(map(str, ways)))

@@ -1,5 +1,6 @@
 # Fields that the API server refuses to change. Same format as a config file: see docs/reference.md.
 # Of a kind's rules, the first one with a changed field gives the default strategy.
+# A workload's selector is held where that is possible, and it is renamed by default only if it has no pods.
 # `allow` and `defaults` matter only when the table has to decide without a server.
 immutable:
   - &selector
@@ -9,19 +10,17 @@ immutable:
     unless: {/spec/strategy/type: Recreate}
     strategy: rename
     preferRecreate: true
-    warning: >-
-      it is down until its new pods are ready, and if autoscaled it starts small; with --recreate there is no gap
+    warning: it is down until its new pods are ready, and if autoscaled it starts small
   # Pods under the Recreate strategy must never overlap, and across a rename they would.
   - {group: apps, kind: Deployment, fields: [/spec/selector], strategy: recreate}
   - <<: *selector
     kind: ReplicaSet
     unless: {}
-    preferRecreate: false
-    warning: it is down until its new pods are ready; the recreate strategy has no gap
+    warning: it is down until its new pods are ready
   - <<: *selector
     kind: DaemonSet
     unless: {}
-    warning: it is down until its new pods are ready; with --recreate there is no gap
+    warning: it is down on every node until its new pods are ready
 
   - group: apps
     kind: StatefulSet
@@ -104,7 +103,7 @@ immutable:
     replace: whole
     # Its name goes into a label, and with an index into a host name.
     maxNameLength: 57
-    warning: it runs again under the new name
+    warning: it runs again under the new name, and a rollback runs the old Job again
     generated:
       - /spec/selector
       - /spec/template/metadata/labels/controller-uid

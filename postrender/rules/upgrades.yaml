@@ -93,16 +93,67 @@ livePatches:
     field: /spec/updateStrategy/rollingUpdate
     patch: {spec: {updateStrategy: {type: OnDelete, rollingUpdate: null}}}
 
-# What is lost when Helm deletes an object.
+# The objects that hold data, and what is lost when Helm deletes one. `if` is what else must exist for that.
 losses:
-  - {group: "", kind: PersistentVolumeClaim, message: its data may be lost}
-  - {group: "", kind: PersistentVolume, message: its data may be lost}
-  - {group: "", kind: Namespace, message: everything in it is deleted too}
-  - {group: apiextensions.k8s.io, kind: CustomResourceDefinition, message: every object of its kind is deleted too}
+  - {group: "", kind: PersistentVolumeClaim, unless: {/status/phase: Pending}, message: its data would be lost}
+  - group: ""
+    kind: PersistentVolume
+    when: {/spec/persistentVolumeReclaimPolicy: [Delete, Recycle]}
+    message: its data would be lost, as its reclaim policy is not Retain
+  - {group: "", kind: Namespace, message: everything in it would be deleted too}
+  - group: apiextensions.k8s.io
+    kind: CustomResourceDefinition
+    if: objects
+    message: every object of its kind would be deleted too
   - group: apps
     kind: StatefulSet
     when: {/spec/persistentVolumeClaimRetentionPolicy/whenDeleted: Delete, /spec/volumeClaimTemplates/*: "*"}
-    message: its claims are deleted too
+    if: claims
+    message: its claims would be deleted too
+
+# Objects that act by merely existing, so an old one that Helm keeps after a rename does harm.
+inForce:
+  - {group: rbac.authorization.k8s.io, kind: RoleBinding}
+  - {group: rbac.authorization.k8s.io, kind: ClusterRoleBinding}
+  - {group: "", kind: ResourceQuota}
+  - {group: discovery.k8s.io, kind: EndpointSlice}
+
+# The order in which Helm creates and updates objects.
+installOrder: [
+  PriorityClass, Namespace, NetworkPolicy, ResourceQuota, LimitRange, PodSecurityPolicy, PodDisruptionBudget,
+  ServiceAccount, Secret, ConfigMap, StorageClass, PersistentVolume, PersistentVolumeClaim, CustomResourceDefinition,
+  ClusterRole, ClusterRoleBinding, Role, RoleBinding, Service, DaemonSet, Pod, ReplicationController, ReplicaSet,
+  Deployment, HorizontalPodAutoscaler, StatefulSet, Job, CronJob, IngressClass, Ingress, APIService,
+]
+installOrderAddedByHelm4: [MutatingWebhookConfiguration, ValidatingWebhookConfiguration]
+
+# The objects that can resolve a refusal, if the upgrade creates or changes one first. `of` names the reasons in
+# kube/errors.py. With no `kinds`, any kind counts. `link` is how the object must relate to the refused one.
+resolvers:
+  # It defines the refused object's group.
+  - {of: [NO_SUCH_KIND, INVALID, MALFORMED], kinds: [CustomResourceDefinition, APIService], link: its-definition}
+  # It does not exist yet, and the server's message names it.
+  - {of: [NOT_FOUND], kinds: [Namespace, Role, ClusterRole], link: missing}
+  - {of: [LACKS_DEPENDENCY], link: missing}
+  # It is of the same kind, and gives up the port, the address or the share of a quota.
+  - {of: [TAKEN, OVER_QUOTA], link: holds-what-it-needs}
+  - {of: [OVER_QUOTA, ADMISSION_DENIED], kinds: [ResourceQuota, LimitRange], link: same-namespace}
+  - {of: [ADMISSION_DENIED, POLICY_DENIED, WEBHOOK_DENIED], kinds: [Namespace], link: its-namespace}
+  # The refused object names it at `path`.
+  - {of: [ADMISSION_DENIED], kinds: [StorageClass], link: its-class, path: /spec/storageClassName}
+  # The server's message names it, or names what it has at `path`.
+  - {of: [POLICY_DENIED, WEBHOOK_DENIED], link: named}
+  - {of: [WEBHOOK_DENIED], kinds: [ValidatingWebhookConfiguration], link: named, path: /webhooks/*/name}
+  # The denying policy reads it.
+  - {of: [POLICY_DENIED], link: parameter}
+  # It may change any object before the checks.
+  - of: [INVALID, ADMISSION_DENIED, POLICY_DENIED, WEBHOOK_DENIED]
+    kinds: [MutatingWebhookConfiguration, MutatingAdmissionPolicy, MutatingAdmissionPolicyBinding]
+    link: any
+
+# The values that only one object can have at a time.
+allocated:
+  Service: [/spec/clusterIP, /spec/ports/*/nodePort, /spec/healthCheckNodePort]
 
 # The words by which a command names a kind, besides the kind's own name and plural.
 shortNames:

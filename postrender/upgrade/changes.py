@@ -1,6 +1,7 @@
 """Compares two versions of an object on the fields of the `immutable` table."""
 
 from base64 import b64encode
+from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -20,17 +21,27 @@ _QUANTITY_KEYS = {"requests", "limits", "overhead", "sizeLimit", "divisor"}
 _VERBATIM_KEYS = {"data", "binaryData", "parameters", "labels", "annotations", "matchLabels", "nodeSelector"}
 
 
+class Weight(IntEnum):
+    """The table's own verdict on a difference."""
+
+    SPELLING = 1  # such as a default that is now written out
+    ALLOWED = 2
+    REFUSED = 3
+
+
 class Change(NamedTuple):
     pointer: str
     old: Any
     new: Any
     rule: ImmutableRule
     field: str
-    refused: bool  # the table's own verdict, for when there is no server to ask
+    weight: Weight
 
 
 def suspects(old: Resource, new: Resource, rules: list[ImmutableRule]) -> list[Change]:
     """Every difference in an immutable field, however slight."""
+    if old is new:
+        return []
     before, after = comparable(old), comparable(new)
     found: dict[str, Change] = {}
     for rule in rules:
@@ -39,9 +50,15 @@ def suspects(old: Resource, new: Resource, rules: list[ImmutableRule]) -> list[C
             applies = changed and rule.scope.holds_for(old) and rule.scope.holds_for(new)
             for pointer, was, now in changed if applies else ():
                 if pointer not in found and not any(is_within(pointer, part) for part in rule.mutable_parts):
-                    refused = _table_refuses(before, after, pointer, field, rule)
-                    found[pointer] = Change(pointer, was, now, rule, field, refused)
+                    weight = _weight(before, after, pointer, field, rule)
+                    found[pointer] = Change(pointer, was, now, rule, field, weight)
     return list(found.values())
+
+
+def heaviest(changes: list[Change]) -> list[Change]:
+    """Those that are the likeliest cause of a refusal, each once."""
+    most = max((change.weight for change in changes), default=None)
+    return list({change.pointer: change for change in changes if change.weight is most}.values())
 
 
 def _fields(rule: ImmutableRule, *versions: Object) -> list[str]:
@@ -76,15 +93,16 @@ def comparable(resource: Resource) -> Object:
     return {key: value for key, value in resource.data.items() if key != "stringData"} | {"data": data}
 
 
-def _table_refuses(before: Object, after: Object, pointer: str, field: str, rule: ImmutableRule) -> bool:
+def _weight(before: Object, after: Object, pointer: str, field: str, rule: ImmutableRule) -> Weight:
     old, new = (_as_stored(side, pointer, rule.defaults) for side in (before, after))
     if old == new:
-        return False
+        return Weight.SPELLING
     change = ChangeType.CHANGE
     if pointer == field and None in (old, new):
         change = ChangeType.SET if old is None else ChangeType.UNSET
     grows = isinstance(old, Fraction) and isinstance(new, Fraction) and new > old
-    return {change, ChangeType.GROW if grows else change}.isdisjoint(rule.allowed)
+    is_allowed = change in rule.allowed or (grows and ChangeType.GROW in rule.allowed)
+    return Weight.ALLOWED if is_allowed else Weight.REFUSED
 
 
 def _as_stored(data: Object, pointer: str, defaults: Object) -> Any:

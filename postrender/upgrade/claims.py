@@ -2,53 +2,64 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType, ShownChange
-from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.merge import patch_of
 from postrender.manifest.pointer import Object, dotted, find, get, get_text
 from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
+from postrender.upgrade.decisions import Patch
 
-_SIZE, _CLASS = "/spec/resources/requests/storage", "/spec/storageClassName"
+if TYPE_CHECKING:
+    from postrender.kube.cluster import Cluster
+
+_SIZE = "/spec/resources/requests/storage"
+_CLASS = "/spec/storageClassName"
 _CANNOT_GROW = {Reason.ADMISSION_DENIED: "its class allows no expansion", Reason.INVALID: "it is not bound yet"}
 
 
-def review_claims(stream: Stream, context: Context) -> list[Finding]:
-    settings, cluster = context.settings, context.cluster
-    if not (cluster and (settings.is_plan or settings.recreate or settings.grow_claims)):
-        return []
+def review_claims(stream: Stream, context: Context, recreated: Container[Resource]) -> Iterator[Patch | Finding]:
+    settings, release = context.settings, context.live
+    if not (release and (settings.is_plan or settings.recreate or settings.grow_claims)):
+        return
+    claims_in = cache(partial(_claims_in, release.cluster))
+    try:
+        for owner in stream.select({"StatefulSet"}):
+            for _, template in find(owner.data, "/spec/volumeClaimTemplates/*"):
+                claims = _made_from(template, owner, claims_in(owner.namespace))
+                smaller = [claim for claim in claims if _is_less(claim.data, template)]
+                yield from _growth(owner, template, smaller, context, release.cluster)
+                yield from _cannot_follow(owner, template, claims) if owner in recreated else ()
+    except Error as error:
+        yield Finding(FindingType.NOTE, None, f"existing claims were not compared: {error}")
 
-    @cache
-    def claims_in(namespace: str) -> list[Resource]:
-        try:
-            return list(map(Resource, cluster.list_of(ObjectRef("v1", "PersistentVolumeClaim", namespace)).items))
-        except Error as error:
-            findings.append(Finding(FindingType.NOTE, None, f"existing claims were not compared: {error}"))
-            return []
 
-    findings: list[Finding] = []
-    recreated = {finding.resource for finding in context.earlier if finding.to_recreate}
-    for owner in stream.select({"StatefulSet"}):
-        for _, template in find(owner.data, "/spec/volumeClaimTemplates/*"):
-            pattern = re.escape(f"{get_text(template, '/metadata/name')}-{owner.name}-") + r"\d+"
-            claims = [claim for claim in claims_in(owner.namespace) if re.fullmatch(pattern, claim.name)]
-            smaller = [claim for claim in claims if _is_less(claim.data, template)]
-            findings += _growth(owner, template, smaller, context, cluster)
-            findings += _cannot_follow(owner, template, claims) if owner in recreated else ()
-    return findings
+def claims_of(stateful_set: Resource, cluster: "Cluster") -> list[Resource]:
+    claims = _claims_in(cluster, stateful_set.namespace)
+    templates = find(stateful_set.data, "/spec/volumeClaimTemplates/*")
+    return [claim for _, template in templates for claim in _made_from(template, stateful_set, claims)]
+
+
+def _claims_in(cluster: "Cluster", namespace: str) -> list[Resource]:
+    return list(map(Resource, cluster.list_of(ObjectRef("v1", "PersistentVolumeClaim", namespace)).items))
+
+
+def _made_from(template: Object, owner: Resource, claims: list[Resource]) -> list[Resource]:
+    pattern = re.escape(f"{get_text(template, '/metadata/name')}-{owner.name}-") + r"\d+"
+    return [claim for claim in claims if re.fullmatch(pattern, claim.name)]
 
 
 def _growth(
-    owner: Resource, template: Object, smaller: list[Resource], context: Context, cluster: Cluster
-) -> Iterator[Finding]:
+    owner: Resource, template: Object, smaller: list[Resource], context: Context, cluster: "Cluster"
+) -> Iterator[Patch | Finding]:
     size, growable = get(template, _SIZE), []
     patch = patch_of({_SIZE: size})
     for claim in smaller:
@@ -62,9 +73,7 @@ def _growth(
     if context.settings.recreate and context.settings.grow_claims:
         for claim in growable:
             change = ShownChange(dotted(_SIZE), get(claim.data, _SIZE), size)
-            yield Finding(
-                FindingType.PATCH, claim, "grown ahead of Helm; this cannot be undone", (change,), to_patch=patch
-            )
+            yield Patch(claim, patch, "grown ahead of Helm; this cannot be undone", (change,))
     elif growable:
         names = [claim.name for claim in growable]
         command = context.connection.suggest_kubectl(

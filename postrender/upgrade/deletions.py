@@ -1,83 +1,110 @@
-"""Says what Helm will delete, and what it has failed to delete. It edits nothing."""
+"""Decides about each object that Helm will delete, and stops the deletion of data."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from postrender.config.rules import Strategy
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.upgrades import Evidence, Loss, upgrade_rules
 from postrender.context import Context
 from postrender.errors import Error
-from postrender.findings import Finding, FindingType
-from postrender.helm.ownership import is_kept
-from postrender.manifest.resource import Resource
+from postrender.helm.ownership import KEEP_POLICY, is_kept
+from postrender.manifest.pointer import find, get, get_int, get_text
+from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
+from postrender.upgrade.claims import claims_of
+from postrender.upgrade.decisions import Block, Delete
+from postrender.upgrade.ways import Way, pattern_of
+
+if TYPE_CHECKING:
+    from postrender.kube.cluster import Cluster
 
 
-def list_deletions(stream: Stream, context: Context) -> list[Finding]:
-    findings = []
-    for old in context.revisions.upgraded_from.dropped(bool(context.config.patches)) if context.revisions else ():
-        losses = [message for scope, message in upgrade_rules().losses if scope.covers(old)]
+def decide_deletions(stream: Stream, context: Context) -> Iterator[Delete | Block]:
+    losses = upgrade_rules().losses
+    for old in context.revisions.upgraded_from.dropped(bool(context.config.patches)):
+        is_at_stake = any(loss.scope.has_kind_of(old) for loss in losses)
         # Helm goes by the live annotation. It is worth a request where something is at stake.
-        current = _live_or_stored(old, context) if losses else old
-        if not current or is_kept(current):
+        current = _live_or_stored(old, context) if is_at_stake else old
+        if not current or current.is_being_deleted or is_kept(current):
             continue
-        findings.append(Finding(FindingType.DELETE, old, "the chart no longer has it, so Helm deletes it"))
-        keep = context.connection.suggest_kubectl(
-            old.namespace or context.namespace, "annotate", old.kubectl_name, "helm.sh/resource-policy=keep"
-        )
-        for loss in losses:
-            findings.append(
-                Finding(FindingType.WARNING, old, f"Helm deletes it, and {loss}", ways=(f"{keep}  # to keep it",))
+        yield Delete(old)
+        loss = next((each for each in losses if _applies(each, current, context)), None)
+        if loss and not _is_allowed(old, context):
+            keep = context.connection.suggest_kubectl(
+                old.namespace or context.namespace, "annotate", "--overwrite", old.kubectl_name, f"{KEEP_POLICY}=keep"
             )
-    return findings
+            ways = (Way("keep it, outside the release", command=keep), _consent(old))
+            yield Block(old, f"the chart no longer has it, so Helm would delete it, and {loss.message}", ways=ways)
+    for new in stream.select({"StatefulSet"}):
+        if (claims := _claims_lost_by_scaling(new, context)) and not _is_allowed(new, context):
+            message = f"it gets fewer replicas, and its `whenScaled: Delete` would delete {', '.join(claims)}"
+            yield Block(new, f"{message}; to keep them, set that to Retain", ways=(_consent(new),))
 
 
-def list_leftovers(stream: Stream, context: Context) -> list[Finding]:
-    baseline = context.baseline
-    if not (baseline.deployed and (baseline.failed or context.settings.is_plan)):
-        return []
-    wanted = [*stream.everything(), *_objects(baseline.deployed)] if baseline.release else []
-    failed = [old for revision in baseline.failed for old in _objects(revision)]
-    return [*_left_by_failures(wanted, context), *_left_by_renames(wanted + failed, context)]
+def _is_allowed(resource: Resource, context: Context) -> bool:
+    return any(pattern.matches(resource) for pattern in context.settings.allow_delete)
 
 
-def _left_by_failures(wanted: list[Resource], context: Context) -> Iterator[Finding]:
-    """Helm does not delete what only a failed revision holds, unless it upgrades from that one."""
-    deleted = context.revisions.upgraded_from.dropped() if context.revisions else []
-    seen = {resource.identity(context.namespace) for resource in wanted + deleted}
-    for revision in context.baseline.failed:
-        for old in _objects(revision):
-            if old.name and old.identity(context.namespace) not in seen:
-                seen.add(old.identity(context.namespace))
-                message = f"{revision.origin} failed, and may have left {old.kind}/{old.name} behind"
-                if any(Strategy.RECREATE in rule.never for rule in context.config.immutable_rules(old)):
-                    message += "; it may hold data, so look before you delete it"
-                yield Finding(FindingType.WARNING, None, message, ways=(context.delete_command(old),))
-
-
-def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Finding]:
-    if not (context.settings.is_plan and context.cluster and context.baseline.latest):
-        return
-    from postrender.helm.leftovers import find_leftovers
-
-    try:
-        leftovers = find_leftovers(context.cluster, context.baseline.owner, known, context.config)
-    except Error as error:
-        yield Finding(FindingType.NOTE, None, f"old objects of earlier renames were not looked for: {error}")
-        return
-    for old in leftovers:
-        message = f"{old.kind}/{old.name} is left from a rename and still in force; Helm will never delete it"
-        yield Finding(FindingType.WARNING, None, message, ways=(context.delete_command(old),))
+def _consent(resource: Resource) -> Way:
+    return Way("let the data go", allow_delete=pattern_of(resource))
 
 
 def _live_or_stored(old: Resource, context: Context) -> Resource | None:
-    if not context.cluster:
+    """None if it is gone already."""
+    if not context.live:
         return old
     try:
-        live = context.cluster.get(old.ref)
+        return context.live.rehearsal.live(old.ref)
     except Error:
         return old
-    return Resource(live) if live else None
 
 
-def _objects(stream: Stream) -> Iterator[Resource]:
-    return (resource for document in stream.documents for resource in document.original())
+def _applies(loss: Loss, current: Resource, context: Context) -> bool:
+    """What the cluster does not show is taken to hold data."""
+    if not loss.scope.covers(current):
+        return False
+    if not (loss.evidence and context.live):
+        return True
+    try:
+        if loss.evidence is Evidence.CLAIMS:
+            return any(map(_holds_data, claims_of(current, context.live.cluster)))
+        return _has_objects(current, context.live.cluster)
+    except Error:
+        return True
+
+
+def _holds_data(claim: Resource) -> bool:
+    return any(loss.scope.covers(claim) for loss in upgrade_rules().losses)
+
+
+def _has_objects(definition: Resource, cluster: "Cluster") -> bool:
+    served = [each for _, each in find(definition.data, "/spec/versions/*") if get(each, "/served")]
+    if not served:
+        return True
+    api_version = f"{get_text(definition.data, '/spec/group')}/{get_text(served[0], '/name')}"
+    return cluster.has_any(ObjectRef(api_version, get_text(definition.data, "/spec/names/kind")))
+
+
+def _claims_lost_by_scaling(new: Resource, context: Context) -> list[str]:
+    if get(new.data, "/spec/persistentVolumeClaimRetentionPolicy/whenScaled") != "Delete" or new.hooks:
+        return []
+    old = context.revisions.upgraded_from.find(new)
+    # With no count in either manifest, Helm leaves the live one.
+    if not old or get(new.data, "/spec/replicas") is get(old.data, "/spec/replicas") is None:
+        return []
+    had, keeps = _ordinals(context.live_version(new) or old), _ordinals(new)
+    if not get(new.data, "/spec/volumeClaimTemplates") or (keeps.start <= had.start and had.stop <= keeps.stop):
+        return []
+    unnamed = ["the claims of the pods that go"]
+    if not context.live:
+        return unnamed
+    try:
+        claims = filter(_holds_data, claims_of(new, context.live.cluster))
+    except Error:
+        return unnamed
+    ordinals = {claim.name: int(claim.name.rpartition("-")[2]) for claim in claims}
+    return [name for name, ordinal in ordinals.items() if ordinal in had and ordinal not in keeps]
+
+
+def _ordinals(stateful_set: Resource) -> range:
+    first = get_int(stateful_set.data, "/spec/ordinals/start")
+    return range(first, first + get_int(stateful_set.data, "/spec/replicas", 1))

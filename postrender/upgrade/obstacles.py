@@ -1,43 +1,50 @@
 """All that speaks against deleting one object to create it again. Every request here is a read or a dry run."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from postrender.config.rules import Strategy
 from postrender.context import Context
-from postrender.findings import Recreation
-from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError
-from postrender.kube.quota import fits_quota
 from postrender.manifest.pointer import find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
+from postrender.upgrade.decisions import Recreate
 from postrender.upgrade.hold import claim_templates
+from postrender.upgrade.policy import SELECTOR, Policy
+from postrender.upgrade.verdicts import Immutable, Unconfirmed
+
+if TYPE_CHECKING:
+    from postrender.helm.live_release import LiveRelease
+    from postrender.kube.cluster import Cluster
 
 _SUPERUSERS = "system:masters"  # their rights come from no binding
 
 
-def obstacles_to_recreating(old: Resource, new: Resource, found: Recreation, context: Context) -> list[str]:
+def obstacles_to_recreating(recreate: Recreate, policy: Policy, verdict: Immutable, context: Context) -> list[str]:
+    if refusal := policy.refusal(Strategy.RECREATE):
+        return [refusal]
     obstacles = []
-    if lost := claim_templates(old.data) - claim_templates(new.data):
+    lost = claim_templates(verdict.old.data) - claim_templates(recreate.resource.data)
+    if lost and not context.is_rollback:  # a rollback has to be able to undo the upgrade that added them
         names = ", ".join(sorted(lost))
         obstacles.append(f"the claim template {names} is renamed or removed, so its claims would be left behind")
-    return obstacles + obstacles_in_the_cluster(new, found, context)
+    if context.cluster and isinstance(verdict.evidence, Unconfirmed):
+        obstacles.append(f"nothing is deleted on the table's word alone, and {verdict.evidence.value}")
+    elif context.live:
+        try:
+            obstacles += _in_the_cluster(recreate, context.live, context)
+        except ApiError as error:
+            obstacles.append(str(error))
+    return obstacles
 
 
-def obstacles_in_the_cluster(new: Resource, found: Recreation, context: Context) -> list[str]:
-    if not context.cluster:
-        return []
-    if found.unconfirmed:
-        return [f"nothing is deleted on the table's word alone, and {found.unconfirmed}"]
-    try:
-        live = context.cluster.get(new.ref)
-        return list(_of_live_object(Resource(live), new, found, context.cluster, context)) if live else []
-    except ApiError as error:
-        return [str(error)]
+def _in_the_cluster(recreate: Recreate, release: "LiveRelease", context: Context) -> Iterator[str]:
+    from postrender.kube.quota import fits_quota
 
-
-def _of_live_object(
-    live: Resource, new: Resource, found: Recreation, cluster: Cluster, context: Context
-) -> Iterator[str]:
-    if not context.baseline.owner.owns(live):
+    new, cluster = recreate.resource, release.cluster
+    if not (live := release.rehearsal.live(new.ref)):
+        return
+    if not release.owner.owns(live):
         yield "the live object does not belong to this release"
         return
     if _grants_our_rights(live, cluster):
@@ -46,8 +53,9 @@ def _of_live_object(
         cluster.dry_run.delete(new.ref, live.uid)
     except ApiError as error:
         yield f"the server would not delete it: {error.why}"
+
     pod = context.config.workload_of(new)
-    kinds = pod.rule.owns or [] if pod and "/spec/selector" in found.fields else []
+    kinds = pod.rule.owns or [] if pod and SELECTOR in recreate.fields else []
     owned = [ObjectRef(cluster.discovery.api_version_of(kind), kind, new.namespace) for kind in kinds]
     if not fits_quota(cluster, live, new, owned):
         yield "the new object would not fit the namespace's quota"
@@ -58,7 +66,7 @@ def _of_live_object(
     yield from (f"you may not {verb} {ref.kind} objects" for verb, ref in needs if not cluster.may(verb, ref))
 
 
-def _grants_our_rights(live: Resource, cluster: Cluster) -> bool:
+def _grants_our_rights(live: Resource, cluster: "Cluster") -> bool:
     if live.group != "rbac.authorization.k8s.io" or not (subjects := find(live.data, "/subjects/*")):
         return False
     user, groups = cluster.who_am_i()

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 
 from postrender.context import Context
-from postrender.findings import Finding
 from postrender.helm.respelling import may_be_respelled, pin
 from postrender.manifest.resource import HELM_FILENAME, STRATEGY, Resource
 from postrender.manifest.stream import Stream
-from postrender.upgrade.strategies import Policy
+from postrender.upgrade.policy import Policy
 
 
-def pin_respelled_text(stream: Stream, context: Context) -> list[Finding]:
+def pin_respelled_text(stream: Stream, context: Context) -> None:
     """Puts the deployed text back, quoted, where a change would rename an object, roll its pods, or be refused."""
     revisions, latest, config = context.revisions, context.baseline.latest, context.config
     if not revisions.exist or (latest and not latest.read_by_helm_4):
-        return []
+        return
     kinds = {rule.scope.kind for table in (config.immutable, config.workloads) for rule in table}
     any_kind = context.rehearsal or context.settings.strategies or config.patches
     candidates = [
@@ -30,7 +29,6 @@ def pin_respelled_text(stream: Stream, context: Context) -> list[Finding]:
         for old in policy.versions[:1]:
             for field in [""] if new in refused else _guarded_fields(policy, context):
                 pin(document, old, new, field, is_helm_4=bool(latest) or HELM_FILENAME in document.text)
-    return []
 
 
 def _refused(resources: list[Resource], context: Context) -> set[Resource]:

@@ -3,7 +3,7 @@
 import re
 
 from postrender.findings import HIDDEN
-from postrender.helm.rehearsal import is_built_in
+from postrender.helm.three_way import is_built_in
 from postrender.kube.errors import ApiError, Cause, Reason
 from postrender.manifest.pointer import Object, children
 from postrender.manifest.resource import Resource

@@ -63,7 +63,9 @@ def likely_references(stream: Stream, renamed: list[Resource]) -> Iterator[tuple
         for resource in document.resources:
             lines = ((pointer, line) for pointer, text in strings(resource.data) for line in text.splitlines())
             for pointer, line in lines:
-                for target in (target for word in _WORD.findall(line) for target in by_name.get(word, ())):
+                for target in (
+                    target for word in dict.fromkeys(_WORD.findall(line)) for target in by_name.get(word, ())
+                ):
                     if target is not resource and _is_kind_near(resource, pointer, line, target):
                         yield resource, Reference(pointer, target)
 

@@ -1,109 +1,141 @@
-"""What renames break or cost. It edits nothing."""
+"""What a rename would break. Each harm blocks the upgrade, unless a strategy asks for the rename."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from postrender.config.rules import Strategy
+from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
+from postrender.errors import Error
 from postrender.findings import Finding, FindingType
 from postrender.helm.command_line import Flag
 from postrender.helm.ownership import is_kept
 from postrender.manifest.index import Index
-from postrender.manifest.pointer import dotted
-from postrender.manifest.resource import HELM_FILENAME, Resource
+from postrender.manifest.pointer import dotted, find, get_int, get_map, get_text, parent
+from postrender.manifest.resource import HELM_FILENAME, ObjectRef, Resource
+from postrender.manifest.selector import terms
 from postrender.manifest.stream import Stream
 from postrender.upgrade.commands import commands_of
+from postrender.upgrade.decisions import Block
 from postrender.upgrade.names import renamed_in
+from postrender.upgrade.policy import SELECTOR, Policy
 from postrender.upgrade.references import BEFORE_THE_RENAME, likely_references, references_of
-from postrender.upgrade.strategies import Policy
+from postrender.upgrade.ways import Way
 
 _INSTALL_ONLY = {"pre-install", "post-install"}
 
 
 class _Rename(NamedTuple):
     policy: Policy
-    old: Resource | None
+    old: Resource | None  # the deployed version
 
     @property
     def is_new(self) -> bool:
-        """Or else it is carried from the deployed revision."""
+        """False if the name is carried from the deployed revision."""
         return not self.old or self.old.name != self.policy.resource.name
 
 
-def review_renames(stream: Stream, context: Context) -> list[Finding]:
+class _Harm(NamedTuple):
+    target: Resource
+    message: str
+    ways: tuple[Way, ...] = ()  # besides the strategies
+
+
+_Renames = dict[Resource, _Rename]
+
+
+def review_renames(stream: Stream, context: Context) -> Iterator[Block | Finding]:
     policies = (Policy(resource, context) for resource in renamed_in(stream))
     renames = {policy.resource: _Rename(policy, next(iter(policy.versions), None)) for policy in policies}
-    findings: list[Finding] = []
-    if renames:
-        hooks, are_unseen = _hooks(stream, context)
-        unsure = list(_unsure_commands(stream.mentioning("containers") + hooks * are_unseen, context, renames))
-        findings += [
-            *_broken_hooks(hooks, are_unseen, context, renames),
-            *unsure,
-            *_unknown_references(stream, renames),
-        ]
+    if not renames:
+        return
+    hooks, are_unseen = _hooks(stream, context)
+    yield from _broken_hooks(hooks, are_unseen, context, renames)
+    harms = [
+        *(harm for rename in renames.values() for harm in _own_harms(rename, context)),
+        *_unsure_commands(stream.mentioning("containers") + (hooks if are_unseen else []), context, renames),
+        *_unknown_references(stream, renames),
+        *_config_of_remaining_pods(stream, context, renames),
+    ]
+    for target, message, ways in harms:
+        policy, old = rename = renames[target]
+        if old and rename.is_new and not policy.asked:
+            ways += policy.ways(Strategy.RECREATE, Strategy.HOLD, Strategy.RENAME)
+            yield Block(target, f"an immutable field changed, and a rename is not safe: {message}", ways=ways)
+        else:
+            commands = tuple(str(way) for way in ways if way.command)
+            yield Finding(FindingType.WARNING, target, f"it is now {target.name}: {message}", ways=commands)
     for rename in renames.values():
-        findings += _costs(rename, context)
-    return findings
+        if rename.old and rename.is_new and (cost := rename.policy.cost(Strategy.RENAME)):
+            yield Finding(FindingType.WARNING, rename.policy.resource, cost)
 
 
-def _costs(rename: _Rename, context: Context) -> Iterator[Finding]:
+def _own_harms(rename: _Rename, context: Context) -> Iterator[_Harm]:
     resource, old = rename.policy.resource, rename.old
-    if rename.is_new and old:
-        if cost := rename.policy.cost(Strategy.RENAME):
-            yield Finding(FindingType.WARNING, resource, cost)
-        if _late_failure_deletes(context):
-            message = (
-                "if the wait or a post-upgrade hook fails, --cleanup-on-fail deletes the new object after Helm has "
-                "deleted the old; then roll back or upgrade again"
-            )
-            yield Finding(FindingType.WARNING, resource, message)
-        if is_kept(old):
-            message = f"helm.sh/resource-policy is keep, so {old.name} stays in force until you delete it"
-            yield Finding(FindingType.WARNING, resource, message, ways=(context.delete_command(old),))
     if resource.kind == "Secret":
-        message = f"a chart's `lookup` will not find it as {resource.name}, and may generate new values"
-        yield Finding(FindingType.WARNING, resource, message)
+        yield _Harm(resource, "a chart's `lookup` does not find it under a new name, and may generate new values")
+    if not (old and rename.is_new):
+        return
+    current = context.live_version(old) or old
+    line = context.helm_line
+    if line and line.is_on(Flag.CLEANUP_ON_FAIL) and not context.helm_rolls_back:
+        message = "if the wait or a hook fails, --cleanup-on-fail deletes the new object after Helm has deleted the old"
+        off = Way("leave out this flag of Helm's", helm_flags=(f"{Flag.CLEANUP_ON_FAIL.value}=false",))
+        yield _Harm(resource, message, () if rename.policy.asked else (off,))
+    if is_kept(current) and any(scope.covers(old) for scope in upgrade_rules().in_force):
+        delete = Way("once you no longer need it", command=context.delete_command(old))
+        message = f"helm.sh/resource-policy is keep, so {old.name} stays in force until you delete it"
+        yield _Harm(resource, message, (delete,) if rename.policy.asked else ())
+    if not rename.policy.long_running and _is_running(current, context):
+        yield _Harm(resource, f"{old.name} is still running, and Helm deletes it; upgrade when it has finished")
 
 
-def _late_failure_deletes(context: Context) -> bool:
-    """Whether Helm may fail once all is applied, and then delete what it created and not roll back."""
-    line, latest = context.helm_line, context.baseline.latest
-    if not (line and latest and line.is_on(Flag.CLEANUP_ON_FAIL)) or line.rolls_back_on_failure:
+def _is_running(live: Resource, context: Context) -> bool:
+    """Whether a Pod, or a pod of a Job, has started and not finished."""
+    if live.is_core("Pod"):
+        phase = get_text(live.data, "/status/phase")
+        return phase == "Running" or (phase == "Pending" and bool(find(live.data, "/status/initContainerStatuses/*")))
+    if not (context.live and context.config.workload_of(live) and get_int(live.data, "/status/active")):
         return False
-    return line.is_on(Flag.WAIT) or any("post-upgrade" in hook.hooks for hook in latest.hooks.everything())
+    selector = ",".join(map(str, terms(get_map(live.data, SELECTOR))))
+    try:
+        pods = context.live.cluster.list_of(ObjectRef("v1", "Pod", live.namespace), selector).items
+    except Error:
+        return True
+    return any(_is_running(Resource(pod), context) for pod in pods)
 
 
-def _unknown_references(stream: Stream, renames: dict[Resource, _Rename]) -> Iterator[Finding]:
+def _config_of_remaining_pods(stream: Stream, context: Context, renames: _Renames) -> Iterator[_Harm]:
+    """A pod that keeps the old template cannot start again once Helm has deleted what that names."""
+    renamed = Index((target for target, rename in renames.items() if rename.is_new and rename.old), context.namespace)
+    for pod in context.config.workloads_in(stream):
+        reasons = [reason for case, reason in pod.rule.warnings if case.holds_for(pod.resource)]
+        if reasons and context.revisions.deployed.find(pod.resource):
+            for target in dict.fromkeys(each.target for each in references_of(pod.resource, context.config, renamed)):
+                message = f"Helm deletes the old one, which some pods of {pod.resource.label} still need: {reasons[0]}"
+                yield _Harm(target, message)
+
+
+def _unknown_references(stream: Stream, renames: _Renames) -> Iterator[_Harm]:
     for resource, (pointer, target, _) in likely_references(stream, list(renames)):
-        message = (
-            f"{dotted(pointer)} seems to name {target.label}, which is now {target.name}; "
-            "if so, add it to `references` in the config, or choose another strategy"
-        )
-        yield Finding(FindingType.WARNING, resource, message)
+        is_read_as_command = target.kind == "Job" and parent(pointer).endswith(("/command", "/args"))
+        if not (is_read_as_command or resource.hooks & BEFORE_THE_RENAME):
+            advice = "if so, add that field to `references` in the config"
+            yield _Harm(target, f"{dotted(pointer)} of {resource.label} seems to name it; {advice}")
 
 
-def _unsure_commands(
-    resources: list[Resource], context: Context, renames: dict[Resource, _Rename]
-) -> Iterator[Finding]:
-    new_renames = [(target, rename) for target, rename in renames.items() if rename.is_new and rename.old]
+def _unsure_commands(resources: list[Resource], context: Context, renames: _Renames) -> Iterator[_Harm]:
+    targets = [target for target, rename in renames.items() if rename.is_new and rename.old]
     for resource in (resource for resource in resources if not resource.hooks & BEFORE_THE_RENAME):
         for command in commands_of(resource, context.namespace):
-            for target, rename in new_renames:
-                if target is resource or not command.may_name_old(target):
-                    continue
-                problem = (
-                    f"{dotted(command.pointer)} of {resource.label} seems to name it in a way that cannot be followed"
-                )
-                if rename.policy.asked or resource.hooks:
-                    yield Finding(FindingType.WARNING, target, f"it is now {target.name}, but {problem}")
-                else:
-                    ways = rename.policy.options_for(Strategy.RECREATE, Strategy.RENAME)
-                    yield Finding(FindingType.BLOCK, target, f"it cannot be renamed safely: {problem}", ways=ways)
+            for target in targets:
+                if target is not resource and command.may_name_old(target):
+                    place = f"{dotted(command.pointer)} of {resource.label}"
+                    yield _Harm(target, f"{place} seems to name it in a way that cannot be followed")
 
 
 def _hooks(stream: Stream, context: Context) -> tuple[list[Resource], bool]:
-    """With whether they are out of our reach."""
+    """The hooks, and whether they are out of a post-renderer's reach."""
     hooks = [resource for resource in stream.mentioning("helm.sh/hook") if resource.hooks]
     # Helm 3 sends no hooks, so those of the deployed revision are the best guess at the new ones.
     are_unseen = not hooks and not any(HELM_FILENAME in document.text for document in stream.documents)
@@ -112,8 +144,9 @@ def _hooks(stream: Stream, context: Context) -> tuple[list[Resource], bool]:
 
 
 def _broken_hooks(
-    hooks: list[Resource], are_unseen: bool, context: Context, renames: dict[Resource, _Rename]
-) -> Iterator[Finding]:
+    hooks: list[Resource], are_unseen: bool, context: Context, renames: _Renames
+) -> Iterator[Block | Finding]:
+    """These are certain, so no strategy makes the rename right."""
     among_hooks, renamed = (Index(resources, context.namespace) for resources in (hooks, renames))
     for hook in hooks:
         for target in dict.fromkeys(ref.target for ref in references_of(hook, context.config, renamed)):
@@ -128,7 +161,6 @@ def _broken_hooks(
                 continue
             if rename.is_new:
                 strategies = (Strategy.RECREATE, Strategy.HOLD) if rename.old else (Strategy.IGNORE,)
-                ways = rename.policy.options_for(*strategies)
-                yield Finding(FindingType.BLOCK, target, f"it cannot be renamed: {problem}", ways=ways)
+                yield Block(target, f"it cannot be renamed: {problem}", ways=rename.policy.ways(*strategies))
             else:
                 yield Finding(FindingType.WARNING, target, f"it is now {target.name}, but {problem}")

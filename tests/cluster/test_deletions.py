@@ -3,10 +3,24 @@
 import json
 
 import pytest
-from support.commands import ok, run
-from support.objects import binding, claim, configmap, hook, never_ready, obj, workload
+from support.commands import eventually, ok, run, text_of
+from support.objects import (
+    binding,
+    claim,
+    claim_template,
+    configmap,
+    crd,
+    hook,
+    never_ready,
+    obj,
+    statefulset,
+    workload,
+)
 from support.relay import refusal
+from support.storage import bind
 from support.ways import blocked, ways_in
+
+VOLUME = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
 
 
 def planned(release, manifests):
@@ -14,26 +28,62 @@ def planned(release, manifests):
     return sorted((each["type"], about["kind"], about["name"]) for each in findings if (about := each["object"]))
 
 
-def test_the_plan_lists_what_helm_deletes_and_the_filter_warns_of_a_claim(release):
-    ok(release.upgrade([configmap(), configmap("old"), claim()]))
-    assert planned(release, [configmap()]) == [
-        ("delete", "ConfigMap", "old"),
-        ("delete", "PersistentVolumeClaim", "data"),
-        ("warning", "PersistentVolumeClaim", "data"),
-    ]
+def test_the_plan_lists_what_helm_deletes_and_what_holds_no_data_needs_no_consent(release):
+    group = f"{release.namespace}.example.com"
+    volume = obj("v1", "PersistentVolume", release.namespace, spec=VOLUME)
+    ok(release.upgrade([configmap(), configmap("old"), claim(storageClassName="none"), volume, crd(group, "Widget")]))
+    kinds = ["ConfigMap", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim"]
+    assert [each[:2] for each in planned(release, [configmap()])] == [("delete", kind) for kind in kinds]
     assert "--fail-on=delete" in blocked(release, [configmap()], args=["--fail-on=delete"])
-    notices = ok(release.upgrade([configmap()])).stderr
-    assert "warning: PersistentVolumeClaim/data: Helm deletes it" in notices
-    assert "ConfigMap/old" not in notices
+    assert ok(release.upgrade([configmap()])).stderr == ""
 
 
-def test_the_command_that_keeps_a_claim_works(release):
-    ok(release.upgrade([configmap(), claim()]))
-    (way,) = ways_in(ok(release.postrender("plan", [configmap()])).stdout)
-    ok(run("sh", "-c", way))
+def with_bound_claim(release, policy=None):
+    data = claim(storageClassName=release.namespace)
+    data["metadata"]["annotations"] = {"helm.sh/resource-policy": policy} if policy else {}
+    ok(release.upgrade([configmap(), data]))
+    bind(release, "data")
+
+
+@pytest.mark.both_helms
+def test_a_bound_claim_is_kept_by_the_offered_command_and_not_by_another_spelling(release):
+    with_bound_claim(release, "Keep")
+    keep, _ = ways_in(blocked(release, [configmap()]))
+    ok(run("sh", "-c", keep))
     assert planned(release, [configmap()]) == []
     ok(release.upgrade([configmap()]))
     assert "deletionTimestamp" not in release.get("pvc/data")["metadata"]
+
+
+def test_a_bound_claim_is_deleted_with_consent(release):
+    with_bound_claim(release)
+    _, consent = ways_in(blocked(release, [configmap()], args=["--allow-delete=PersistentVolumeClaim/other"]))
+    ok(release.upgrade([configmap()], args=[consent]))
+    eventually(lambda: release.names("pvc") == [])
+
+
+def test_a_crd_with_an_object_in_any_namespace_is_not_deleted(release):
+    group = f"{release.namespace}.example.com"
+    ok(release.upgrade([configmap(), crd(group, "Widget")]))
+    widget = text_of([obj(f"{group}/v1", "Widget", "w", namespace="default")])
+    eventually(lambda: release.cluster.kubectl("create", "-f-", stdin=widget).returncode == 0)
+    assert "every object of its kind" in blocked(release, [configmap()])
+
+
+@pytest.mark.parametrize(("policy", "after"), [("whenDeleted", None), ("whenScaled", 1)])
+def test_a_statefulset_takes_no_bound_claim_with_it(release, policy, after):
+    def chart(replicas):
+        template = claim_template()
+        template["spec"]["storageClassName"] = release.namespace
+        database = statefulset([template], replicas=replicas, persistentVolumeClaimRetentionPolicy={policy: "Delete"})
+        return [configmap(), database] if replicas else [configmap()]
+
+    ok(release.upgrade(chart(2)))
+    release.await_pods(2)
+    ok(release.postrender("plan", chart(after)))
+    bind(release, "data-db-1")
+    assert ways_in(blocked(release, chart(after)))[-1] == "--allow-delete=StatefulSet/db"
+    ok(release.upgrade(chart(after), args=["--allow-delete=statefulset/*"]))
 
 
 def test_what_a_failed_install_holds_is_deleted_too(release):

@@ -48,8 +48,9 @@ def test_the_upgrade_creates_the_namespace(release):
     assert '"missing" not found' in blocked(release, [configmap(namespace="missing")])
     for plain in (True, False):
         name = f"{release.namespace}-{plain}".lower()
-        result = ok(release.upgrade([obj("v1", "Namespace", name), configmap(namespace=name)], plain=plain))
-    assert "also changes Namespace/" in result.stderr
+        chart = [obj("v1", "Namespace", name), configmap(namespace=name)]
+        result = ok(release.upgrade(chart, plain=plain, args=["--allow-delete=Namespace/*"]))
+    assert "first changes Namespace/" in result.stderr
 
 
 def test_the_upgrade_brings_the_crd_that_the_object_needs(release):
@@ -65,7 +66,7 @@ def test_the_upgrade_brings_the_crd_that_the_object_needs(release):
 
     widget = obj(f"{group}/v1", "Widget", "w", spec={"size": 5})
     text = text_of([widget])
-    assert "also changes CustomResourceDefinition/" in passes_like_plain_helm(release, prepare, [*chart(9), widget])
+    assert "first changes CustomResourceDefinition/" in passes_like_plain_helm(release, prepare, [*chart(9), widget])
 
 
 def test_a_plan_does_not_block_a_kind_that_the_upgrade_defines(release):
@@ -78,7 +79,7 @@ def test_the_upgrade_creates_the_role_that_a_binding_names(release):
     allow(release, "configmaps,roles,rolebindings")
     prepare = installing(release, [configmap()])
     notices = passes_like_plain_helm(release, prepare, [configmap(), *role("reader")], "--kube-as-user=ci")
-    assert "also changes Role/reader" in notices
+    assert "first changes Role/reader" in notices
 
 
 @pytest.mark.both_helms
@@ -92,7 +93,7 @@ def test_the_upgrade_frees_the_port(release, helm):
 
     # Helm 4 creates objects of one kind side by side, but updates them in order.
     notices = passes_like_plain_helm(release, prepare, [on_port("a", 30020), on_port("b", 30010)])
-    assert "also changes Service/a" in notices
+    assert "first changes Service/a" in notices
     assert "already allocated" in blocked(release, [on_port("a", 30020), on_port("b", 30010), on_port("c", 30010)])
 
 
@@ -109,7 +110,7 @@ def test_the_upgrade_frees_the_quota(release):
     # The quota's controller needs a moment, which the other objects give it.
     fillers = [obj(f"{RBAC}/v1", "Role", f"filler-{number}") for number in range(30)]
     new = [service("a"), service("b", type="NodePort")]
-    assert "also changes ResourceQuota/" in passes_like_plain_helm(release, prepare, [quota(5), *fillers, *new])
+    assert "first changes ResourceQuota/" in passes_like_plain_helm(release, prepare, [quota(5), *fillers, *new])
     prepare()
     assert "a quota is full" in blocked(release, [quota(0), *new])
 
@@ -142,7 +143,7 @@ def test_the_upgrade_changes_what_a_policy_allows(release):
         probe = text_of([workload(name="probe", replicas=1)])
         eventually(lambda: "denied" in release.kubectl("create", "--dry-run=server", "-f-", stdin=probe).stderr)
 
-    assert "also changes ConfigMap/limits" in passes_like_plain_helm(release, prepare, chart("1", 1))
+    assert "first changes ConfigMap/limits" in passes_like_plain_helm(release, prepare, chart("1", 1))
     assert "an admission policy denied it" in blocked(release, chart("1", 2))
 
 
@@ -159,8 +160,11 @@ def test_the_upgrade_changes_the_webhook(release, relay, answer):
     group, name = f"{release.namespace}.example.com", release.namespace
     release.cluster.apply(crd(group, "Widget"))
 
+    check = {"name": "check.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"]}
+    check["clientConfig"] = {"url": "https://127.0.0.1/never-called"}
+
     def chart(mode):
-        webhook = obj(ADMISSION, "ValidatingWebhookConfiguration", name, {"mode": mode})
+        webhook = obj(ADMISSION, "ValidatingWebhookConfiguration", name, {"mode": mode}, webhooks=[check])
         return [
             webhook,
             obj(f"{group}/v1", "Widget", "w", {"postrender/on-immutable-change": "recreate"}, spec={mode: 1}),
@@ -222,7 +226,9 @@ def test_a_hook_mends_the_live_object(release, relay):
     assert "Service/web" in blocked(release, chart, "--no-hooks")
 
 
-@pytest.mark.parametrize("script", ["kubectl delete sts db --cascade=orphan", "kubectl delete statefulsets -l app=x"])
+@pytest.mark.parametrize(
+    "script", ["kubectl delete sts db --cascade=orphan", "kubectl delete statefulsets -l heritage!=x"]
+)
 @pytest.mark.both_helms
 def test_a_hook_deletes_the_object_whose_immutable_field_changes(release, relay, script):
     def prepare():

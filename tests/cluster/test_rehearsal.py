@@ -8,6 +8,7 @@ import pytest
 from support.commands import eventually, ok, run, text_of
 from support.objects import (
     RBAC,
+    binding,
     claim,
     claim_template,
     configmap,
@@ -213,11 +214,11 @@ def test_a_block_names_each_object_and_field_but_no_value(release):
 
 
 def test_skip_rehearsal_asks_only_about_the_tables_suspects(release, relay):
-    ok(release.upgrade([service(clusterIP="None")]))
-    result = release.upgrade([service(type="NodePort")], args=["--skip=rehearsal"], env=relay.env)
+    ok(release.upgrade([binding(), service()]))
+    result = release.upgrade([binding("edit"), service(type="Wrong")], args=["--skip=rehearsal"], env=relay.env)
     assert (result.returncode, release.revisions()) == (1, 2)
-    assert "postrender: block" not in result.stderr
-    assert {request.path.rpartition("/")[2] for request in relay.from_postrender} <= {"v1", "web"}
+    assert "renamed to access-" in result.stderr
+    assert [request for request in relay.from_postrender if "/services" in request.path] == []
 
 
 def test_ignore_leaves_a_refused_object_to_helm(release):

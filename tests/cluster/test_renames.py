@@ -1,7 +1,7 @@
 """Upgrades that change immutable fields."""
 
 import pytest
-from support.commands import load, ok, run
+from support.commands import eventually, load, ok, run
 from support.objects import (
     RBAC,
     asking,
@@ -19,6 +19,7 @@ from support.objects import (
     statefulset,
     workload,
 )
+from support.ways import blocked, follow, ways_in
 
 
 @pytest.mark.both_helms
@@ -50,7 +51,7 @@ def test_two_renames_in_a_row_and_a_rollback_to_each_earlier_revision(release):
 def test_a_retry_after_a_timeout_keeps_the_new_name_and_orphans_nothing(release):
     ok(release.upgrade([workload()]))
     new = [workload(pod=never_ready(), labels={"app": "new"})]
-    assert release.upgrade(new, "--wait", "--timeout=2s").returncode
+    assert release.upgrade(new, "--wait", "--timeout=2s", args=["--strategy=Deployment/web=rename"]).returncode
     (name,) = release.names("deployments")
     assert name != "web"
     assert "left" not in ok(release.upgrade(new)).stderr
@@ -59,7 +60,8 @@ def test_a_retry_after_a_timeout_keeps_the_new_name_and_orphans_nothing(release)
 
 def test_what_a_failed_revision_left_is_reported_with_a_command_that_deletes_it(release):
     ok(release.upgrade([workload()]))
-    assert release.upgrade([workload(pod=never_ready(), labels={"app": "new"})], "--wait", "--timeout=2s").returncode
+    new = workload(pod=never_ready(), labels={"app": "new"}, annotations=asking("rename"))
+    assert release.upgrade([new], "--wait", "--timeout=2s").returncode
     notices = ok(release.upgrade([workload()])).stderr
     assert len(release.names("deployments")) == 2
     ok(run("sh", "-c", next(line.strip("> ") for line in notices.splitlines() if "> kubectl" in line)))
@@ -185,7 +187,7 @@ def test_a_binding_to_a_role_that_the_upgrade_creates_is_renamed_for_a_namespace
 def test_a_pod_that_needs_a_class_which_the_upgrade_creates_is_renamed(release):
     ok(release.upgrade([obj("v1", "Pod", "p", spec=pod_spec())]))
     priority = obj("scheduling.k8s.io/v1", "PriorityClass", release.namespace, value=5)
-    pod = obj("v1", "Pod", "p", spec=pod_spec(priorityClassName=release.namespace))
+    pod = obj("v1", "Pod", "p", asking("rename"), spec=pod_spec(priorityClassName=release.namespace))
     assert "renamed to p-" in ok(release.postrender("plan", [priority, pod])).stdout
 
 
@@ -198,7 +200,29 @@ def test_a_refusal_for_another_field_is_not_blamed_on_a_harmless_suspect(release
     assert "podManagementPolicy" not in plan
 
 
-def test_a_rename_warns_where_cleanup_on_fail_could_delete_both_objects(release):
+def test_a_rename_under_cleanup_on_fail_needs_a_strategy(release):
     ok(release.upgrade([binding()]))
-    assert "--cleanup-on-fail deletes" in ok(release.upgrade([binding("edit")], "--cleanup-on-fail", "--wait")).stderr
-    assert "--cleanup-on-fail deletes" not in ok(release.upgrade([binding("admin")], "--cleanup-on-fail")).stderr
+    notices = blocked(release, [binding("edit")], "--cleanup-on-fail")
+    assert ways_in(notices)[0] == "--cleanup-on-fail=false"
+    asked = follow(release, "--strategy=RoleBinding/access=rename", [binding("edit")], "--cleanup-on-fail")
+    assert "--cleanup-on-fail deletes" in asked.stderr
+    follow(release, ways_in(notices)[0], [binding("admin")], "--cleanup-on-fail")
+    assert list(release.roles().values()) == ["admin"]
+
+
+def test_a_job_is_not_renamed_while_it_runs(release):
+    ok(release.upgrade([job(pod=never_ready())]))
+    eventually(lambda: [pod["status"]["phase"] for pod in release.pods()] == ["Running"])
+    assert "migrate is still running" in blocked(release, [job()])
+    follow(release, "--strategy=Job/migrate=rename", [job()])
+    eventually(lambda: all(each["status"].get("succeeded") for each in release.get("jobs")))
+    assert "renamed to migrate-" in ok(release.upgrade([job(pod=pod_spec(hostname="third"))])).stderr
+
+
+def test_a_workload_is_renamed_by_default_only_while_it_has_no_pods(release):
+    ok(release.upgrade([workload()]))
+    new = [workload(labels={"app": "new"})]
+    ways = ways_in(blocked(release, new))
+    assert (ways[0], ways[-1]) == ("--recreate", "--strategy=Deployment/web=rename")
+    release.patch("deployment/web", {"spec": {"replicas": 0}})
+    assert "renamed to web-" in ok(release.upgrade(new)).stderr

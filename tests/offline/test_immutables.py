@@ -1,7 +1,7 @@
 """Strategies, names and references, judged by the table alone."""
 
 import pytest
-from support.commands import checksums, findings, ok, postrender, rendered
+from support.commands import checksums, findings, load, ok, postrender, rendered
 from support.objects import (
     RBAC,
     asking,
@@ -22,6 +22,7 @@ from support.objects import (
     statefulset,
     workload,
 )
+from support.ways import ways_in
 
 from postrender.helm.revisions import RevisionIndex
 from postrender.manifest.stream import Document, Stream
@@ -57,8 +58,16 @@ def storage(size):
 
 
 CASES = {
-    "selector": (workload(), workload(labels=NEW_LABELS), "rename"),
-    "selector of a DaemonSet": (workload("DaemonSet"), workload("DaemonSet", labels=NEW_LABELS), "rename"),
+    "value in a selector": (workload(), workload(labels=NEW_LABELS), "block"),
+    "value in a DaemonSet's selector": (workload("DaemonSet"), workload("DaemonSet", labels=NEW_LABELS), "block"),
+    "value in the selector of no pods": (workload(replicas=0), workload(labels=NEW_LABELS), "rename"),
+    "key of a selector": (workload(), workload(labels={"name": "web"}), "hold"),
+    "selector and claim labels": (
+        statefulset(),
+        statefulset([claim_template(labels={"chart": "2"})], labels={"name": "db"}),
+        "hold",
+    ),
+    "selector and serviceName": (statefulset(), statefulset(labels={"name": "db"}, serviceName="new"), "block"),
     "pods that must not overlap": (workload(), workload(labels=NEW_LABELS, strategy={"type": "Recreate"}), "block"),
     "image of a Deployment": (workload(), workload(pod=NEW_IMAGE), None),
     "image of a Job": (job(), job(pod=NEW_IMAGE), "rename"),
@@ -120,7 +129,7 @@ def test_the_suffixes_that_users_have_in_their_clusters_never_change():
         "login-446480f5",
         "web",
     ]
-    assert names(rendered([workload(labels=NEW_LABELS)], previous=[workload()])) == ["web-a2b62679"]
+    assert names(rendered([workload(labels=NEW_LABELS)], previous=[workload(replicas=0)])) == ["web-a2b62679"]
     assert names(rendered(manifests[4:5], "--always-rename", env={"POSTRENDER_HMAC_KEY": "key"})) == ["login-a10e6810"]
 
 
@@ -238,7 +247,9 @@ def test_references_to_a_secret_follow_it():
 
     config = {"references": [{"kind": "Worker", "path": "/spec/tlsSecret", "to": "Secret"}]}
     new = [*referrers("login"), secret(data={"p": "2"}, immutable=True)]
-    *result, renamed = rendered(new, "-n", "demo", previous=[secret(immutable=True)], config=config)
+    *result, renamed = rendered(
+        new, "-ndemo", "--strategy=Secret/login=rename", previous=[secret(immutable=True)], config=config
+    )
     assert result == referrers(renamed["metadata"]["name"]) != referrers("login")
 
 
@@ -264,7 +275,7 @@ def test_autoscalers_follow_their_own_target_only():
     def target(kind, name):
         return {"kind": kind, "name": name}
 
-    web, *result = rendered([workload(labels=NEW_LABELS), *scalers("web")], previous=[workload()])
+    web, *result = rendered([workload(labels=NEW_LABELS), *scalers("web")], previous=[workload(replicas=0)])
     assert result == scalers(web["metadata"]["name"]) != scalers("web")
 
 
@@ -279,19 +290,34 @@ def test_a_renamed_configmap_renames_the_job_that_reads_it_once():
     assert rendered([*readers, frozen("2")], previous=first) == first
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "warning"),
-    [
-        ([workload()], [workload(labels=NEW_LABELS)], "with --recreate there is no gap"),
-        ([job()], [job(pod=NEW_IMAGE)], "runs again"),
-        ([secret(immutable=True)], [secret(data={"p": "2"}, immutable=True)], "`lookup`"),
-        ([binding(annotations={"helm.sh/resource-policy": "keep"})], [binding("edit")], "delete --ignore-not-found"),
-        ([frozen("1")], [frozen("2"), obj("x/v1", "W", "w", spec={"configMapName": "settings"})], "spec.configMapName"),
-        ([frozen("1")], [frozen("2"), job_with(args=["--configmap=demo/settings"])], "args[0] seems to name"),
-    ],
-)
-def test_a_rename_says_what_it_costs(old, new, warning):
-    assert warning in ok(postrender(new, previous=old)).stderr
+def readers(**strategy):
+    return statefulset(pod=reading(), updateStrategy=strategy)
+
+
+HARMS = {
+    "running": ([workload()], [workload(labels=NEW_LABELS)], "it is down until"),
+    "lookup": ([secret(immutable=True)], [secret(data={"p": "2"}, immutable=True)], "`lookup`"),
+    "kept": ([binding(annotations={"helm.sh/resource-policy": "keep"})], [binding("edit")], "stays in force"),
+    "field": ([frozen("1")], [frozen("2"), obj("x/v1", "W", "w", spec={"configMapName": "settings"})], "configMapName"),
+    "argument": ([frozen("1")], [frozen("2"), job_with(args=["--configmap=demo/settings"])], "args[0] of Job/migrate"),
+    "partition": ([frozen("1"), readers()], [frozen("2"), readers(rollingUpdate={"partition": 1})], "has a partition"),
+    "OnDelete": ([frozen("1"), readers()], [frozen("2"), readers(type="OnDelete")], "is OnDelete"),
+}
+
+
+@pytest.mark.parametrize(("old", "new", "harm"), HARMS.values(), ids=HARMS)
+def test_a_harmful_rename_happens_only_if_a_strategy_asks_for_it(old, new, harm):
+    stopped = postrender(new, previous=old)
+    assert (stopped.returncode, stopped.stdout) == (1, "")
+    assert harm in stopped.stderr
+    (way,) = (way for way in ways_in(stopped.stderr) if way.endswith("=rename"))
+    asked = ok(postrender(new, way, previous=old))
+    assert harm in asked.stderr
+    assert names(load(asked.stdout))[0] != names(old)[0]
+
+
+def test_a_renamed_job_says_that_a_rollback_runs_the_old_one():
+    assert "a rollback runs the old Job again" in ok(postrender([job(pod=NEW_IMAGE)], previous=[job()])).stderr
 
 
 def test_a_name_that_is_merely_shared_raises_no_doubt():

@@ -80,7 +80,15 @@ def test_no_secret_value_is_shown_wherever_the_chart_repeats_it(output):
         return [secret(data={"p": password, "pin": password[:5]}, immutable=True), listed, runner]
 
     result = ok(
-        postrender(chart("zebra-" + PASSWORD), "plan", "--diff", "-o", output, previous=chart("llama-" + PASSWORD))
+        postrender(
+            chart("zebra-" + PASSWORD),
+            "plan",
+            "--diff",
+            "-o",
+            output,
+            "--strategy=Secret/*=rename",
+            previous=chart("llama-" + PASSWORD),
+        )
     )
     assert "(hidden)" in result.stdout
     for word in ("zebra", "llama", "hunter2", "emVicmE", "bGxhbWE"):

@@ -24,13 +24,13 @@ def of_type(wanted, found):
     return sorted(each["object"]["kind"] for each in found if each["type"] == wanted)
 
 
-def test_each_deletion_is_listed_and_those_that_lose_data_warn():
+def test_each_deletion_is_listed_and_those_that_lose_data_block():
     lossy = [crd("example.com", "Widget"), obj("v1", "Namespace", "shop"), claim()]
     old = [configmap(), configmap("old"), *lossy]
     kinds = [each["kind"] for each in lossy]
     found = findings([configmap()], previous=old)
-    assert (of_type("delete", found), of_type("warning", found)) == (["ConfigMap", *kinds], kinds)
-    assert ok(postrender([configmap()], previous=old)).stderr.count("Helm deletes it") == len(lossy)
+    assert (of_type("delete", found), of_type("block", found)) == (["ConfigMap", *kinds], kinds)
+    ok(postrender([configmap()], *(f"--allow-delete={kind.lower()}/*" for kind in kinds), previous=old))
 
 
 def test_what_is_kept_renamed_or_a_hook_is_no_deletion():

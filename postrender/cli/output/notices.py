@@ -1,10 +1,13 @@
 """Findings as the filter prints them, and what `plan` shares with that."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
-from postrender.findings import HIDDEN, Finding, FindingType, is_blocked
+from postrender.findings import HIDDEN, Finding, FindingType
 from postrender.manifest.resource import Resource
+from postrender.pipeline import Result
+from postrender.upgrade.decisions import Block
 
 _ORDER = {kind: place for place, kind in enumerate(FindingType)}
 _COUNTED_SINGLY = (FindingType.WARNING, FindingType.NOTE)
@@ -12,7 +15,6 @@ _COUNTED_SINGLY = (FindingType.WARNING, FindingType.NOTE)
 _ONLY_IN_PLANS = {FindingType.CHECKSUM, FindingType.PATCH, FindingType.DELETE}
 # The user has to act on these fields, or know that they differ from the chart.
 _LISTED_IN_FULL = (FindingType.BLOCK, FindingType.HOLD)
-_BLOCKED = "postrender: blocked, and nothing was changed. Under Helm, give an option as --post-renderer-args=OPTION"
 _MAX_CHANGES = 5
 _MAX_VALUE_LENGTH = 100
 
@@ -47,12 +49,19 @@ def change_lines(finding: Finding) -> list[str]:
     return [*lines, *finding.details]
 
 
-def notices(findings: list[Finding], quiet: bool) -> str:
-    blocked, types = is_blocked(findings), set(FindingType) - _ONLY_IN_PLANS
+def blocks_for_findings(findings: list[Finding], types: Container[FindingType]) -> list[Block]:
+    """For --fail-on."""
+    failing = (each for each in findings if each.type in types and each.type is not FindingType.BLOCK)
+    return [Block(each.resource, f"--fail-on={each.type.value}: {each.message}", each.changes) for each in failing]
+
+
+def notices(result: Result, quiet: bool, has_finished_old_work: bool) -> str:
+    findings, blocked = result.findings, result.blocked
+    types = set(FindingType) - _ONLY_IN_PLANS
     if quiet or blocked:  # a blocked run changes nothing
         types = {FindingType.BLOCK} if quiet else {FindingType.BLOCK, FindingType.NOTE}
     shown = [finding for finding in findings if finding.type in types and not _is_charts_doing(finding)]
-    shown += [finding for finding in findings if finding.to_patch and not (quiet or blocked)]
+    shown += [finding for finding in findings if finding.is_ahead_of_helm and not (quiet or blocked)]
     lines = []
     for resource, group in by_object(shown).items():
         about = f"{resource.label}: " if resource else ""
@@ -61,7 +70,10 @@ def notices(findings: list[Finding], quiet: bool) -> str:
             lines += [f"    {line}" for line in change_lines(finding)]
             lines += [f"    > {way}" for way in finding.ways]
     if blocked:
-        lines.append(_BLOCKED)
+        changes = (
+            "nothing else was changed after the earlier recreate" if has_finished_old_work else "nothing was changed"
+        )
+        lines.append(f"postrender: blocked, and {changes}. Under Helm, give an option as --post-renderer-args=OPTION")
     return "".join(line + "\n" for line in lines)
 
 

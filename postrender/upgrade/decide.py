@@ -1,0 +1,118 @@
+"""Turns a verdict into a decision. It edits nothing, and its requests are reads and dry runs."""
+
+from postrender.config.rules import Strategy
+from postrender.config.upgrades import upgrade_rules
+from postrender.context import Context
+from postrender.findings import ShownChange
+from postrender.kube.errors import Reason
+from postrender.manifest.pointer import dotted, get
+from postrender.manifest.stream import Stream
+from postrender.redact import Redactor
+from postrender.upgrade import blocks
+from postrender.upgrade.changes import shown_changes
+from postrender.upgrade.decisions import Block, Decision, Keep, Patch, Recreate, Rename, Risk, Unjudged
+from postrender.upgrade.hold import Holds
+from postrender.upgrade.mends import mend_for
+from postrender.upgrade.names import new_name
+from postrender.upgrade.obstacles import obstacles_to_recreating
+from postrender.upgrade.policy import Policy
+from postrender.upgrade.reasons import conflict_lines
+from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
+from postrender.upgrade.verdicts import Accepted, Conflict, Foreign, Immutable, Refused, Unknown, Verdict
+
+# The server has nothing against the object itself, and no rehearsal could ever pass.
+_NOT_THERE_YET = (Reason.NOT_FOUND, Reason.LACKS_DEPENDENCY)
+
+
+class Decider:
+    def __init__(self, stream: Stream, context: Context) -> None:
+        self._context = context
+        self._redactor = Redactor([stream, *context.baseline.streams])
+        self._holds = Holds(stream, context)
+        self._upgrade = ResolvedByUpgrade(stream, context)
+
+    def decide(self, policy: Policy, verdict: Verdict, may_edit: bool) -> Decision:
+        """Without `may_edit`, the decision is neither a rename nor a hold."""
+        resource = policy.resource
+        if may_edit and (mend := mend_for(resource, verdict)):
+            return mend
+        match verdict:
+            case Accepted():
+                return Keep(resource)
+            case Unknown():
+                return Unjudged(resource, verdict.error.why) if verdict.error else Keep(resource)
+            case Immutable():
+                return self._for_immutable(policy, verdict, may_edit)
+            case Refused():
+                return self._for_refused(policy, verdict)
+            case Conflict():
+                return self._unless_resolved(blocks.conflict(resource, conflict_lines(verdict.error)), policy, verdict)
+            case Foreign():
+                return self._unless_resolved(blocks.foreign(resource, verdict), policy, verdict)
+
+    def _for_immutable(self, policy: Policy, verdict: Immutable, may_edit: bool) -> Decision:
+        resource, context = policy.resource, self._context
+        shown = shown_changes(self._redactor, resource, verdict.changes)
+        strategies = policy.strategies(verdict.changes, _is_idle(policy, verdict))
+        for strategy in [Strategy.RECREATE] if context.is_rollback else strategies:
+            if strategy is Strategy.HOLD and may_edit and (hold := self._holds.of(policy, verdict, shown)):
+                return hold
+            if strategy is Strategy.RENAME and may_edit:
+                name = new_name(resource, policy.rules, context, verdict.old.name)
+                return Rename(resource, name, "as an immutable field changed", shown)
+            if strategy is Strategy.RECREATE:
+                return self._recreate(policy, verdict, shown)
+        block = blocks.immutable(policy, verdict, strategies, context)
+        return self._unless_resolved(block._replace(changes=shown), policy, verdict)
+
+    def _recreate(self, policy: Policy, verdict: Immutable, shown: tuple[ShownChange, ...]) -> Decision:
+        recreate = Recreate(policy.resource, policy.rules, verdict.fields, shown)
+        obstacles = obstacles_to_recreating(recreate, policy, verdict, self._context)
+        if obstacles or not self._context.settings.recreate or self._context.helm_rolls_back:
+            block = blocks.not_recreated(policy, verdict, obstacles, self._context)
+            return self._unless_resolved(block._replace(changes=shown), policy, verdict)
+        if not isinstance(refused := verdict.evidence, Refused):
+            return recreate
+        if refused.conflict and not recreate.takes_new_form:
+            replaced = tuple(map(dotted, verdict.fields))
+            if lines := tuple(line for line in conflict_lines(refused.conflict) if not line.startswith(replaced)):
+                return blocks.conflict(policy.resource, lines)
+        return recreate._replace(patch=_live_patch(policy, refused))
+
+    def _for_refused(self, policy: Policy, verdict: Refused) -> Decision:
+        resource = policy.resource
+        patch = _live_patch(policy, verdict) if len({cause.field for cause in verdict.error.causes}) == 1 else None
+        if patch and self._context.settings.recreate:
+            return blocks.conflict(resource, conflict_lines(verdict.conflict)) if verdict.conflict else patch
+        block = blocks.refused(policy, verdict, patch, self._redactor, self._context)
+        return self._unless_resolved(block, policy, verdict)
+
+    def _unless_resolved(
+        self, block: Block, policy: Policy, verdict: Immutable | Refused | Conflict | Foreign
+    ) -> Block | Risk:
+        if not (reason := self._upgrade.may_resolve(policy.resource, verdict)):
+            return block
+        return Risk(
+            block.resource,
+            f"the upgrade may fail: {block.message}. It is not blocked, as {reason}",
+            block.changes,
+            block.details,
+            tuple(way for way in block.ways if way.command and not way.is_last_resort),
+            stops_recreates=not (isinstance(verdict, Refused) and verdict.error.reason in _NOT_THERE_YET),
+        )
+
+
+def _is_idle(policy: Policy, verdict: Immutable) -> bool:
+    update = verdict.evidence.update if isinstance(verdict.evidence, Refused) else None
+    current = update.live if update else verdict.old
+    return bool(policy.long_running and get(current.data, policy.long_running.rule.replicas) == 0)
+
+
+def _live_patch(policy: Policy, refused: Refused) -> Patch | None:
+    """The patch that removes a field which the server filled in, and now refuses."""
+    named = {cause.field for cause in refused.error.causes}
+    for rule in upgrade_rules().live_patches:
+        if rule.scope.covers(policy.resource) and dotted(rule.field) in named:
+            message = f"patched in place ahead of Helm, which cannot remove {dotted(rule.field)}"
+            return Patch(policy.resource, rule.patch, message)
+    return None

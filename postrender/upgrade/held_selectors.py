@@ -1,0 +1,169 @@
+"""What else has to stay when a workload keeps its deployed selector.
+
+Its pods carry the old labels beside the chart's. Its Services, budgets and network policies keep their deployed
+selectors, so they match old and new pods alike, in the rollout and in a rollback.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from postrender.config.load import Workload
+from postrender.config.upgrades import upgrade_rules
+from postrender.context import Context
+from postrender.findings import ShownChange
+from postrender.manifest.differences import differences
+from postrender.manifest.pointer import Object, dotted, find, get_map
+from postrender.manifest.resource import Resource
+from postrender.manifest.selector import selects, terms
+from postrender.manifest.stream import Stream
+from postrender.upgrade.decisions import Hold
+from postrender.upgrade.policy import SELECTOR
+
+
+class _Place(NamedTuple):
+    """Where an object has pod labels, or a selector of pods."""
+
+    resource: Resource
+    pointer: str
+
+    def value_in(self, version: Resource | None = None) -> Object:
+        return _without_nulls(get_map((version or self.resource).data, self.pointer))
+
+
+class _Chart(NamedTuple):
+    """The values that the chart gives, before any hold."""
+
+    labels: dict[_Place, Object]
+    selectors: dict[_Place, Object]
+    long_running: set[Resource]
+
+
+_Edits = dict[_Place, Object]
+
+
+class HeldSelectors:
+    def __init__(self, stream: Stream, context: Context) -> None:
+        self._stream, self._context = stream, context
+
+    def hold(self, workload: Workload, old: Resource) -> tuple[Object, tuple[Hold, ...]] | None:
+        """The workload's labels by pointer, and the holds of other objects. None if something would select wrongly."""
+        chart = self._chart
+        own_labels = _labels_of(workload)
+        own_selector = _Place(workload.resource, SELECTOR)
+        running = own_labels.value_in(old)
+        edits = self._keeping(own_selector, own_selector.value_in(old), [own_labels], running, {})
+        for selector, of_chart in chart.selectors.items():
+            if edits is None:
+                break
+            is_workload = selector.resource in chart.long_running
+            if not is_workload and selects(of_chart, chart.labels[own_labels]) and self._meet(selector, own_labels):
+                edits = self._with_follower(selector, own_labels, running, edits)
+        if edits is None:
+            return None
+        others = (place for place in edits if place.resource is not workload.resource)
+        holds = tuple(self._hold_of(place, edits[place], workload) for place in others)
+        return {own_labels.pointer: edits[own_labels]} if own_labels in edits else {}, holds
+
+    def _with_follower(self, selector: _Place, own_labels: _Place, running: Object, edits: _Edits) -> _Edits | None:
+        """Adds the hold of a Service, budget or policy that the chart points at the workload."""
+        chart = self._chart
+        of_chart = chart.selectors[selector]
+        deployed = next((each for each in self._earlier_values(selector) if selects(each, running)), None)
+        if deployed is None or deployed == selector.value_in():
+            return edits
+        selected = [
+            place
+            for place, labels in chart.labels.items()
+            if place.resource in chart.long_running and selects(of_chart, labels) and self._meet(selector, place)
+        ]
+        if with_hold := self._keeping(selector, deployed, selected, running, edits):
+            return with_hold
+        has_no_gap = selects(of_chart, running) and selects(deployed, edits.get(own_labels, own_labels.value_in()))
+        return edits if has_no_gap or not selector.resource.is_core("Service") else None
+
+    def _keeping(
+        self, selector: _Place, deployed: Object, pods: list[_Place], running: Object, edits: _Edits
+    ) -> _Edits | None:
+        """The edits, with the selector held and the `pods` labelled to match it. None if that cannot be done."""
+        needed = {term.key: running[term.key] for term in terms(deployed) if term.key in running}
+        edits = edits | {selector: deployed}
+        relabelled = []
+        for place in pods:
+            labels = edits.get(place, place.value_in())
+            if not selects(deployed, labels):
+                edits[place] = labels | {key: value for key, value in needed.items() if key not in labels}
+                relabelled.append(place)
+                if not selects(deployed, edits[place]):
+                    return None
+        pairs = [(selector, place) for place in self._chart.labels]
+        pairs += [(other, place) for other in self._chart.selectors for place in relabelled]
+        return None if any(self._selects_wrongly(*pair, edits) for pair in pairs) else edits
+
+    def _selects_wrongly(self, selector: _Place, pods: _Place, edits: _Edits) -> bool:
+        chart = self._chart
+        now = edits.get(selector) or get_map(selector.resource.data, selector.pointer)
+        is_selected = selects(now, edits.get(pods) or get_map(pods.resource.data, pods.pointer))
+        if is_selected == selects(chart.selectors[selector], chart.labels[pods]) or not self._meet(selector, pods):
+            return False
+        if selector.resource not in chart.long_running and pods.resource in chart.long_running:
+            return True
+        # Controllers go by ownership, and no Service is meant for a Job's pods. So here only a new overlap counts.
+        deployed = self._context.revisions.deployed.find(pods.resource)
+        return is_selected and not (deployed and selects(now, pods.value_in(deployed)))
+
+    def _meet(self, one: _Place, other: _Place) -> bool:
+        default = self._context.namespace
+        return (one.resource.namespace or default) == (other.resource.namespace or default)
+
+    def _earlier_values(self, place: _Place) -> list[Object]:
+        versions = [*self._context.revisions.versions(place.resource), self._context.live_version(place.resource)]
+        return [place.value_in(version) for version in versions if version]
+
+    def _hold_of(self, place: _Place, value: Object, workload: Workload) -> Hold:
+        changes = differences(value, place.value_in(), place.pointer)
+        shown = tuple(ShownChange(dotted(pointer), held, of_chart) for pointer, held, of_chart in changes)
+        if place in self._chart.labels:
+            message = f"its pods get the labels that are held for {workload.resource.label}, as one object selects both"
+            return Hold(place.resource, {place.pointer: value}, message, shown)
+        message = f"its deployed selector stays, as that of {workload.resource.label} does"
+        return Hold(place.resource, {place.pointer: self._undoing_failed_upgrades(place, value)}, message, shown)
+
+    def _undoing_failed_upgrades(self, place: _Place, value: Object) -> Object:
+        """Helm's client-side patch leaves a key that a failed upgrade has added, unless the manifest has a null."""
+        release = self._context.live
+        if not (release and self._context.baseline.failed and release.rehearsal.flags.patches):
+            return value
+        live = self._context.live_version(place.resource)
+        return _with_nulls(value, place.value_in(live)) if live else value
+
+    @cached_property
+    def _chart(self) -> _Chart:
+        """Read at the first hold, so it sees none."""
+        workloads = [each for each in self._context.config.workloads_in(self._stream) if not each.resource.hooks]
+        long_running = {each.resource for each in workloads if each.rule.owns is not None}
+        selectors = [_Place(each.resource, SELECTOR) for each in workloads if each.resource in long_running]
+        for rule in upgrade_rules().pod_selectors:
+            for resource in self._stream.select({rule.kind.kind}):
+                if resource.group == rule.kind.group and not (resource.hooks or resource in long_running):
+                    selectors += [_Place(resource, at) for path in rule.paths for at, _ in find(resource.data, path)]
+        return _Chart(
+            labels={place: place.value_in() for place in map(_labels_of, workloads)},
+            selectors={place: place.value_in() for place in selectors},
+            long_running=long_running,
+        )
+
+
+def _labels_of(workload: Workload) -> _Place:
+    return _Place(workload.resource, workload.pointer + "/metadata/labels")
+
+
+def _without_nulls(value: Object) -> Object:
+    """A copy."""
+    kept = ((key, child) for key, child in value.items() if child is not None)
+    return {key: _without_nulls(child) if isinstance(child, dict) else child for key, child in kept}
+
+
+def _with_nulls(value: Object, live: Object) -> Object:
+    """The value, with a null for each key that only the live one has."""
+    nested = {key: _with_nulls(child, get_map(live, f"/{key}")) for key, child in value.items() if type(child) is dict}
+    return value | nested | {key: None for key in live if key not in value}
