@@ -24,6 +24,7 @@ class Arguments:
     config: str | None = None
     skip: Sequence[Skippable] = []
     adopt = False
+    no_checksum: Sequence[ObjectPattern] = []
     live_config_choice: bool | None = None  # the last of --live-config and --no-live-config
 
     profile: Sequence[str] = []
@@ -45,6 +46,8 @@ class Arguments:
     quiet = False
     capture: str | None = None
     diff = False
+    verbose = False
+    exit_code = False
     output = Output.TEXT
     makefile = False
     completion: Shell | None = None
@@ -81,6 +84,7 @@ class Arguments:
             skip=frozenset(self.skip),
             hmac_key=os.fsencode(os.environ.get("POSTRENDER_HMAC_KEY", "")),
             adopt=self.adopt,
+            no_checksum=tuple(self.no_checksum),
             live_config=self.live_config_choice,
             is_plan=self.command is Command.PLAN,
             strategies=tuple(self.strategy),

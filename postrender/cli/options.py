@@ -33,6 +33,7 @@ class Command(Enum):
 class Output(Enum):
     TEXT = "text"
     JSON = "json"
+    MARKDOWN = "markdown"
 
 
 class Shell(Enum):
@@ -79,10 +80,12 @@ def build_parsers() -> Parsers:
         help="also hash the config that pods read from outside the chart")
     add("--no-live-config", action="store_false", dest="live_config_choice",
         help="stop following config from outside the chart")
+    add("--no-checksum", metavar="Kind/name", type=partial(_pattern, "--no-checksum"), action="append",
+        help="roll no pod for this ConfigMap or Secret; repeatable")
     add("--profile", metavar="NAME", action="append", help="a platform's host paths, auto, or none; repeatable")
     add("--strategy", metavar="Kind/name=STRATEGY", type=_strategy, action="append",
         help="rename, recreate, hold or ignore; the name may be a glob; repeatable")
-    add("--allow-delete", metavar="Kind/name", type=_object_to_delete, action="append",
+    add("--allow-delete", metavar="Kind/name", type=partial(_pattern, "--allow-delete"), action="append",
         help="let Helm delete this object although it holds data; repeatable")
     add("--always-rename", action="store_true",
         help="suffix Jobs, bindings and immutable config that are not yet deployed")
@@ -102,7 +105,8 @@ def build_parsers() -> Parsers:
     add("--take-ownership", action="store_true", help="as for the Helm upgrade")
 
     output = _parent()
-    output.add_argument("-o", "--output", metavar="FORMAT", type=OneOf(Output, "--output value"), help="text or json")
+    output.add_argument("-o", "--output", metavar="FORMAT", type=OneOf(Output, "--output value"), help="text or json; for plan also markdown")
+    output.add_argument("--verbose", action="store_true", help="print every note")
 
     root = ArgumentParser(
         "postrender", usage="postrender [options] < manifests", parents=[common, shaping, no_cluster], add_help=False,
@@ -123,6 +127,7 @@ def build_parsers() -> Parsers:
     plan = add_command(Command.PLAN, "[options] < manifests", "show what an upgrade would do",
                        no_cluster, helm_flags, output)
     plan.add_argument("--diff", action="store_true", help="add a diff of postrender's edits, with Secret values hidden")
+    plan.add_argument("--exit-code", action="store_true", help="exit 0 for no changes, 3 for changes, 1 if blocked")
 
     recreate = add_command(Command.RECREATE, "--release NAME [options] < manifests",
                            "replace objects that must keep their name", helm_flags)
@@ -165,9 +170,9 @@ def _strategy(value: str) -> StrategyOption:
     return StrategyOption(pattern, OneOf(Strategy, "strategy")(strategy))
 
 
-def _object_to_delete(value: str) -> ObjectPattern:
+def _pattern(flag: str, value: str) -> ObjectPattern:
     if not (pattern := ObjectPattern.parse(value)):
-        raise Error(f'--allow-delete takes Kind/name, not "{value}"')
+        raise Error(f'{flag} takes Kind/name, not "{value}"')
     return pattern
 
 

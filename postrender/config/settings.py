@@ -75,6 +75,7 @@ class Settings(NamedTuple):
     skip: frozenset[Skippable] = frozenset()
     hmac_key: bytes = b""
     adopt: bool = False
+    no_checksum: tuple[ObjectPattern, ...] = ()
     live_config: bool | None = None  # None if neither --live-config nor --no-live-config is given
     is_plan: bool = False  # a plan also runs the checks that cost requests and change nothing in the output
 

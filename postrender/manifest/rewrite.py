@@ -3,17 +3,16 @@
 import io
 import re
 import sys
-from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.tag import Tag
+from ruamel.yaml import YAML, nodes
 
 from postrender.manifest.parse import Node, parse
 from postrender.manifest.scalars import Pinned, inline, is_safe_unquoted
 
 _HEADER = re.compile(r"(?:(?:---)?[ \t]*(?:#.*)?\n)*")  # with Helm's `# Source:` line
-_TEXT = Tag(handle="!!", suffix="str")
+_TAG = "tag:yaml.org,2002:"
+_TAGS = {bool: "bool", int: "int", float: "float", type(None): "null"}
 
 
 def rewrite(text: str, value: Any) -> str:
@@ -26,44 +25,37 @@ def rewrite(text: str, value: Any) -> str:
     header = match[0] if (match := _HEADER.match(text)) else ""
     if text.startswith("---", len(header)):  # the content starts on the separator's line
         header += "---\n"
-    start = [events.StreamStartEvent(), events.DocumentStartEvent()]
-    end = [events.DocumentEndEvent(), events.StreamEndEvent()]
-    writer, output = YAML(pure=True), io.StringIO()
+    writer, output = YAML(), io.StringIO()
     writer.width = sys.maxsize
-    writer.emit([*start, *_events(value, parse(text)), *end], output)
+    writer.serialize(_node(value, parse(text)), output)
     body = output.getvalue()
     if body.endswith("\n...\n"):  # ruamel.yaml adds this end marker after a `|+` scalar
         body = body.removesuffix("...\n")
     return (header + body).replace("\n", newline)
 
 
-def _events(value: Any, old: Node | None) -> Iterator[events.Event]:
+def _node(value: Any, old: Node | None) -> nodes.Node:
     """`old` is the node that stood at this place in the text, if there was one."""
     if old and old.style == "alias":
         old = old.children[0]
     if isinstance(value, dict):
         old_values = {key.value: child for key, child in old.entries()} if old and type(old.value) is dict else {}
-        yield events.MappingStartEvent(None, None, implicit=True)
-        for key, child in value.items():
-            yield _scalar(key, None)
-            yield from _events(child, old_values.get(key))
-        yield events.MappingEndEvent()
-    elif isinstance(value, list):
+        entries = [(_scalar(key, None), _node(child, old_values.get(key))) for key, child in value.items()]
+        return nodes.MappingNode(_TAG + "map", entries, flow_style=False)
+    if isinstance(value, list):
         old_items = iter(old.children if old and type(old.value) is list else ())
-        yield events.SequenceStartEvent(None, None, implicit=True)
-        for item in value:
-            yield from _events(item, next(old_items, None))
-        yield events.SequenceEndEvent()
-    else:
-        yield _scalar(value, old)
+        return nodes.SequenceNode(
+            _TAG + "seq", [_node(item, next(old_items, None)) for item in value], flow_style=False
+        )
+    return _scalar(value, old)
 
 
-def _scalar(value: Any, old: Node | None) -> events.ScalarEvent:
+def _scalar(value: Any, old: Node | None) -> nodes.ScalarNode:
     # We choose the style, since ruamel.yaml would leave bare some words that Helm reads as a number or a boolean.
     if not isinstance(value, str):
-        return events.ScalarEvent(None, None, (True, True, True), inline(value))
+        return nodes.ScalarNode(_TAG + _TAGS[type(value)], inline(value))
     if old and old.style in ("|", ">") and old.value == value and not isinstance(value, Pinned):
         style = old.style
     else:
-        style = "" if is_safe_unquoted(value) else '"'
-    return events.ScalarEvent(None, _TEXT, (True, True, True), str(value), style=style)
+        style = None if is_safe_unquoted(value) else '"'
+    return nodes.ScalarNode(_TAG + "str", str(value), style=style)
