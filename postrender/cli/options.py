@@ -105,7 +105,8 @@ def build_parsers() -> Parsers:
     add("--take-ownership", action="store_true", help="as for the Helm upgrade")
 
     output = _parent()
-    output.add_argument("-o", "--output", metavar="FORMAT", type=OneOf(Output, "--output value"), help="text or json; for plan also markdown")
+    output.add_argument("-o", "--output", metavar="FORMAT", type=OneOf(Output, "--output value"),
+                        help="text or json; for plan also markdown")
     output.add_argument("--verbose", action="store_true", help="print every note")
 
     root = ArgumentParser(

@@ -54,8 +54,7 @@ def _scalar(value: Any, old: Node | None) -> nodes.ScalarNode:
     # We choose the style, since ruamel.yaml would leave bare some words that Helm reads as a number or a boolean.
     if not isinstance(value, str):
         return nodes.ScalarNode(_TAG + _TAGS[type(value)], inline(value))
+    style = None if is_safe_unquoted(value) else '"'
     if old and old.style in ("|", ">") and old.value == value and not isinstance(value, Pinned):
         style = old.style
-    else:
-        style = None if is_safe_unquoted(value) else '"'
     return nodes.ScalarNode(_TAG + "str", str(value), style=style)
