@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import re
+from functools import cache
 from typing import Any
 
 CHECKSUM_PREFIX = "checksum.postrender/"
@@ -16,6 +17,18 @@ _NOT_IN_KEYS = re.compile(r"[^A-Za-z0-9._-]")
 def content_digest(files: dict[str, bytes], key: bytes = b"") -> str:
     parts = (part for name in sorted(files) for part in (name.encode(), files[name]))
     return _hex(b"".join(b"%d:%s" % (len(part), part) for part in parts), key)[:32]
+
+
+@cache
+def slow_digest(quick_digest: str, salt: str) -> str:
+    """Takes about 50 ms and 16 MiB, and so does each guess at the content."""
+    salted = f"postrender:{salt}".encode()
+    return hashlib.scrypt(quick_digest.encode(), salt=salted, n=2**14, r=8, p=1, dklen=16).hex()
+
+
+def opaque_digest(seed: str, label: str) -> str:
+    """Looks like a digest, but does not depend on any content."""
+    return _hex(label.encode(), seed.encode())[:32]
 
 
 def checksum_key(kind: str, name: str) -> str:
@@ -31,8 +44,12 @@ def key_id(key: bytes) -> str:
     return f"key-{_hex(b'postrender', key)[:4]}" if key else NO_KEY
 
 
-def suffixed_name(name: str, fields: dict[str, Any], max_length: int, key: bytes = b"") -> str:
-    suffix = _hex(json.dumps([name, fields], sort_keys=True, separators=(",", ":")).encode(), key)[:8]
+def fields_digest(name: str, fields: dict[str, Any], key: bytes = b"") -> str:
+    return _hex(json.dumps([name, fields], sort_keys=True, separators=(",", ":")).encode(), key)
+
+
+def suffixed_name(name: str, digest: str, max_length: int) -> str:
+    suffix = digest[:8]
     return f"{name[: max_length - len(suffix) - 1].rstrip('-.')}-{suffix}"
 
 

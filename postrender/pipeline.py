@@ -7,6 +7,7 @@ from postrender.context import Context
 from postrender.filters.bypasses import warn_of_bypasses
 from postrender.filters.checksums.annotate import add_checksums
 from postrender.filters.checksums.rolls import explain_rolls
+from postrender.filters.checksums.string_data import remove_dropped_keys
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
 from postrender.filters.patches import apply_patches
 from postrender.findings import Finding
@@ -55,6 +56,7 @@ def process(stream: Stream, context: Context) -> Result:
     review.edit_before_checksums()
     notices += _checksums(stream, context)
     result = Result(stream, context, [], notices).adding(*review.finish())
+    result = result.adding(*remove_dropped_keys(stream, context, recreated_in(result.decisions)))
     return result.adding(*explain_rolls(stream, context, recreated_in(result.decisions)))
 
 

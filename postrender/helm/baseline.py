@@ -1,5 +1,6 @@
-"""What the input is compared with."""
+"""The deployed and failed revisions that the input is compared with."""
 
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import NamedTuple
 
@@ -33,6 +34,9 @@ class Revision(NamedTuple):
     hooks: Stream
     read_by_helm_4: bool
     applied_server_side: bool
+    # Nanoseconds since 1970, by the clock of the machine that ran Helm.
+    started_at: int = 0
+    installed_at: int = 0  # when the release's first revision started
 
 
 class Baseline(NamedTuple):
@@ -43,6 +47,7 @@ class Baseline(NamedTuple):
     release: str | None = None
     latest: Revision | None = None
     failed: tuple[Stream, ...] = ()  # the revisions that failed since the deployed one, newest first
+    history: Callable[[], Iterable[Revision]] = tuple  # newest first; each older revision costs a call of Helm
 
     @property
     def owner(self) -> Owner:
@@ -50,4 +55,5 @@ class Baseline(NamedTuple):
 
     @property
     def streams(self) -> list[Stream]:
+        """The deployed manifest, and then the failed ones."""
         return [self.deployed, *self.failed] if self.deployed else []

@@ -1,7 +1,7 @@
 """Reads a release's revisions through Helm, so that every storage driver works."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from postrender.manifest.stream import Stream
 _TEMPLATE = '{{"\\x00"}}'.join([
     "",
     "{{.Release.Version}} {{.Release.Info.Status}} {{.Release.Namespace}} "
+    "{{.Release.Info.LastDeployed.UnixNano}} {{.Release.Info.FirstDeployed.UnixNano}} "
     '{{if eq (printf "%T" .Release) "*release.Release"}}3{{else}}4 {{.Release.ApplyMethod}}{{end}}',
     "{{range .Release.Hooks}}---\n{{.Manifest}}\n{{end}}",
     "{{.Release.Manifest}}",
@@ -33,6 +34,7 @@ class Release:
         self._asked_namespace = namespace
         self._helm = helm
         self._doing = f"read release {name}"
+        self._older: dict[int, Revision] = {}
         self._wait_for_latest = self._start_reading()
 
     @cached_property
@@ -64,7 +66,14 @@ class Release:
             return self.installed()
         if number not in self._history:
             raise Error(f"release {self.where} has no revision {number}")
-        return self._start_reading(f"--revision={number}")()
+        if number not in self._older:
+            self._older[number] = self._start_reading(f"--revision={number}")()._replace(status=self._history[number])
+        return self._older[number]
+
+    def _newest_first(self) -> Iterator[Revision]:
+        latest = self.installed()
+        yield latest
+        yield from map(self.revision, sorted((n for n in self._history if n < latest.number), reverse=True))
 
     def baseline(self) -> Baseline:
         """The last deployed revision, and the failed ones after it."""
@@ -79,6 +88,7 @@ class Release:
             release=self.name,
             latest=self.latest,
             failed=tuple(self.revision(number).manifest for number in later),
+            history=self._newest_first,
         )
 
     def _last_deployed(self) -> int:
@@ -115,7 +125,7 @@ class Release:
     def _parse(self, output: str) -> Revision:
         try:
             _, heading, hooks, manifest, _ = output.split("\0")
-            number, status, namespace, helm_version, *method = heading.split()
+            number, status, namespace, started_at, installed_at, helm_version, *method = heading.split()
             return Revision(
                 number=int(number),
                 status=Status(status),
@@ -124,6 +134,8 @@ class Release:
                 hooks=Stream(hooks, f"revision {number}"),
                 read_by_helm_4=helm_version == "4",
                 applied_server_side=method == ["ssa"],
+                started_at=int(started_at),
+                installed_at=int(installed_at),
             )
         except ValueError:
             raise UnexpectedOutput(self._doing) from None

@@ -1,4 +1,4 @@
-"""Keeps Helm 4's respelling of text from counting as a change.
+"""How Helm 4 changes the line breaks in text, so that this need not count as a change.
 
 Helm 4 parses and writes the YAML before and after a post-renderer. Each time, a `>` scalar can gain blank lines, and
 the last scalar of a document can gain or lose line breaks at its end. Quoted text passes unchanged.
@@ -15,9 +15,9 @@ from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.scalars import Pinned
 from postrender.manifest.stream import Document
 
-_MAY_BE_FRAGILE = re.compile(r"[|>][-+0-9]*[ \t]*(?:#.*)?\r?\n|\\n|[ \t]['\"]\r?\n")
+_MAY_BE_FRAGILE = re.compile(r"[|>][-+0-9]*[ \t]*(?:#|\r?\n)|\\n|[ \t]['\"]\r?\n")
 _HAS_LOOSE_SPACE = re.compile(r"\n|\s$")  # Helm 4.0 and 4.1 keep a last space that plain Helm drops
-_BREAKS_BEFORE_AN_INDENT = re.compile(r"\n+(?=[ \t])")
+_BREAKS_BEFORE_AN_INDENT = re.compile(r"(?<!\n)\n+(?=[ \t])")
 # Helm 4 quotes a block scalar that has a space at the end of a line, or a character such as an emoji.
 _GETS_QUOTED = re.compile(r"(?m)[ \t]$|[^\t\n\x20-\x7e\xa0-\ufffd]")
 _BLOCK_STYLES = ("|", ">")
@@ -31,10 +31,25 @@ class _Fragile(NamedTuple):
 
 
 def may_be_respelled(document: Document) -> bool:
+    """A quick test that parses nothing. If it is false, Helm 4 changes no text in the document."""
     return bool(_MAY_BE_FRAGILE.search(document.text))
 
 
+def is_respelling(resource: Resource, stored: str, text: str) -> bool:
+    """Whether `text`, a value in the resource, and `stored` may come from the same text in a chart."""
+    document = resource.document
+    return isinstance(document, Document) and _is_respelling(stored, text, _fragile(document))
+
+
+def may_be_stored_as(resource: Resource, stored: str, text: str) -> bool:
+    """Whether Helm 4 may turn `text`, a value in the resource, into `stored` after the post-renderer has run."""
+    document = resource.document
+    is_at_risk = isinstance(document, Document) and _is_at_risk(text, _fragile(document))
+    return is_at_risk and is_respelling(resource, stored, text)
+
+
 def pin(document: Document, old: Resource, new: Resource, field: str, is_helm_4: bool) -> None:
+    """Puts the deployed text, in quotes, wherever Helm 4 has respelled a value under `field` or would do so."""
     for pointer, text in list(strings(get(new.data, field), field)):
         deployed = get(old.data, pointer)
         if isinstance(text, Pinned) or not isinstance(deployed, str):
@@ -50,6 +65,7 @@ def pin(document: Document, old: Resource, new: Resource, field: str, is_helm_4:
 
 
 def _is_at_risk(text: str, fragile: _Fragile) -> bool:
+    """Whether Helm 4 may change the text after the post-renderer has run."""
     if text == fragile.last and text[-1:].isspace():
         return True
     return text in fragile.folded and (text.endswith("\n\n") or bool(_BREAKS_BEFORE_AN_INDENT.search("\n" + text)))

@@ -1,7 +1,22 @@
 """Which upgrades roll pods, under both Helms."""
 
-from support.commands import checksums, eventually, ok, run, text_of
-from support.objects import configmap, hook, job, never_ready, reading, reading_secret, secret, statefulset, workload
+import time
+
+import pytest
+from support.commands import checksums, eventually, ok, text_of
+from support.objects import (
+    configmap,
+    crd,
+    hook,
+    job,
+    never_ready,
+    obj,
+    reading,
+    reading_secret,
+    secret,
+    statefulset,
+    workload,
+)
 
 # Helm 4 drops the line break that ends this file, as soon as there is a post-renderer.
 ENDS_IN_A_BLOCK = text_of([workload(pod=reading())]) + (
@@ -42,7 +57,7 @@ def test_adoption_restarts_no_pod_until_its_config_changes(release):
     before = pod_ids(release)
     ok(release.upgrade(chart("1"), args=["--adopt"]))
     assert "roll" not in ok(release.upgrade(chart("1"))).stderr
-    assert "--adopt took your word" in ok(release.postrender("verify", "")).stdout
+    assert "it was adopted with no restart" in ok(release.postrender("verify", "")).stdout
     assert pod_ids(release) == before
 
     ok(release.upgrade(chart("2")))
@@ -51,10 +66,11 @@ def test_adoption_restarts_no_pod_until_its_config_changes(release):
     assert kept["metadata"]["name"] == "db-0"
 
 
-def test_line_breaks_that_helm_4_drops_do_not_hide_the_option_or_end_an_adoption(release):
+@pytest.mark.both_helms
+def test_line_breaks_that_helm_4_drops_do_not_prevent_or_end_an_adoption(release):
     ok(release.upgrade(ENDS_IN_A_BLOCK, plain=True))
-    assert "with --adopt" in ok(release.upgrade(ENDS_IN_A_BLOCK, "--dry-run=server")).stderr
-    ok(release.upgrade(ENDS_IN_A_BLOCK, args=["--adopt"]))
+    release.await_pods(1)
+    assert "adopted" in ok(release.upgrade(ENDS_IN_A_BLOCK)).stderr
     ok(release.upgrade(ENDS_IN_A_BLOCK))
     assert replica_sets(release, "web") == 1
 
@@ -79,6 +95,7 @@ def test_adoption_ends_when_a_failed_upgrade_has_rolled_the_pods(release):
     assert checksums(release.get("deployment/web")) not in ({}, of_the_failure)
 
 
+@pytest.mark.both_helms
 def test_config_that_is_a_hook_rolls_under_helm_4_and_is_warned_of_under_helm_3(release, helm):
     for value in "12":
         settings = configmap(data={"a": value}, annotations=hook("pre-install,pre-upgrade"))
@@ -87,19 +104,83 @@ def test_config_that_is_a_hook_rolls_under_helm_4_and_is_warned_of_under_helm_3(
     assert replica_sets(release, "web") == (1 if helm == 3 else 2)
 
 
-def test_the_suggested_command_removes_a_key_that_left_string_data(release):
-    ok(release.upgrade([secret(data={"user": "ops", "legacy": "hunter2-hunter2"})]))
-    notices = ok(release.upgrade([secret(data={"user": "ops"})])).stderr
-    assert "the live Secret keeps legacy" in notices and "hunter2" not in notices
-    assert list(release.get("secret/login")["data"]) == ["legacy", "user"]
-    ok(run("sh", "-c", notices.partition("    > ")[2]))
-    assert list(release.get("secret/login")["data"]) == ["user"]
+@pytest.mark.parametrize(
+    ("revisions", "is_adopted"),
+    [
+        ([("1", "app:1"), ("1", "app:1")], True),
+        ([("1", "app:1"), ("2", "app:1"), ("2", "app:1")], False),
+        ([("1", "app:1"), ("2", "app:2"), ("2", "app:2")], True),
+    ],
+    ids=["never changed", "changed with no restart", "changed with the image"],
+)
+def test_the_first_upgrade_restarts_only_pods_that_may_be_stale(release, revisions, is_adopted):
+    for number, (value, image) in enumerate(revisions):
+        chart = [configmap(data={"a": value}, annotations={"chart": f"v{number}"}), workload(pod=reading(image=image))]
+        ok(release.upgrade(chart, "--wait", plain=True))
+        release.await_pods(1)
+    ok(release.upgrade(chart))
+    assert (checksums(release.get("deployment/web")) == {}) is is_adopted
 
 
-def test_a_key_that_an_immutable_secret_keeps_is_named_with_no_command_that_would_fail(release):
-    ok(release.upgrade([secret(data={"user": "ops", "legacy": "x"}, immutable=True)]))
-    result = ok(
-        release.upgrade([secret(data={"user": "ops"}, immutable=True)], args=["--strategy=Secret/login=ignore"])
-    )
-    assert "the live Secret keeps legacy; it is immutable" in result.stderr
-    assert "kubectl" not in result.stderr
+@pytest.mark.both_helms
+def test_pods_are_adopted_only_if_they_started_after_a_key_was_removed(release):
+    def chart(data):
+        return [configmap(data=data), workload(pod=reading()), workload(name="restarted", pod=reading())]
+
+    ok(release.upgrade([configmap(data={"a": "1", "b": "2"})], plain=True))
+    time.sleep(1)  # the server records whole seconds
+    ok(release.upgrade(chart({"a": "1", "b": "2"}), "--wait", plain=True))
+    ok(release.upgrade(chart({"a": "1"}), plain=True))
+    time.sleep(1)
+    ok(release.kubectl("delete", "pods", "--selector=app=restarted"))
+    release.await_pods(2)
+    ok(release.upgrade(chart({"a": "1"})))
+    assert [bool(checksums(release.get(f"deployment/{name}"))) for name in ("web", "restarted")] == [True, False]
+
+
+def test_config_that_was_edited_by_hand_is_not_adopted(release):
+    chart = [configmap(), workload(pod=reading())]
+    ok(release.upgrade(chart, plain=True))
+    release.await_pods(1)
+    release.patch("configmap/settings", {"data": {"b": "2"}})
+    assert "first checksum" in ok(release.upgrade(chart)).stderr
+
+
+@pytest.mark.both_helms
+def test_a_hook_behind_lookup_rolls_nothing(release):
+    once = text_of([secret(annotations=hook("pre-install,pre-upgrade"))])
+    chart = '{{ if not (lookup "v1" "Secret" .Release.Namespace "login") }}\n' + once + "{{ end }}\n"
+    for _ in range(3):
+        ok(release.upgrade(chart + text_of([workload(pod=reading_secret())])))
+    assert release.get("deployment/web")["metadata"]["generation"] == 1
+
+
+ONLY_A_SPEC = {
+    "type": "object",
+    "properties": {"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+}
+
+
+@pytest.mark.parametrize(
+    ("schema", "pod", "follows"),
+    [
+        (None, reading(), True),
+        (None, reading() | {"restartPolicy": "Never"}, False),
+        ({"type": "object", "properties": {"template": ONLY_A_SPEC}}, reading(), False),
+    ],
+    ids=["safe", "runs once", "the schema has no metadata"],
+)
+def test_a_custom_resource_gets_a_checksum_when_its_config_changes(release, schema, pod, follows):
+    group = f"{release.namespace}.example.com"
+    release.cluster.apply(crd(group, "Worker", schema))
+
+    def upgrade(value):
+        worker = obj(f"{group}/v1", "Worker", "web", spec={"template": {"spec": pod}})
+        notices = ok(release.upgrade([configmap(data={"a": value}), worker])).stderr
+        return notices, release.get(f"workers.{group}/web")["metadata"]["generation"]
+
+    assert upgrade("1") == upgrade("1") == ("", 1)
+    notices, generation = upgrade("2")
+    assert ("rolls nothing" not in notices) is follows
+    assert generation == (2 if follows else 1)
+    assert upgrade("2") == ("", generation)

@@ -1,12 +1,17 @@
 """--live-config follows the config that a chart does not render, under both Helms."""
 
+import hashlib
+import hmac
 import json
 
-from support.commands import checksums, eventually, ok, rendered
+import pytest
+from support.commands import PREFIX, checksums, eventually, ok, rendered
 from support.objects import configmap, container, hook, pod_spec, reading, reading_secret, secret, workload
 
 LIVE = ["--live-config"]
 KEY = {"POSTRENDER_HMAC_KEY": "one"}
+HASHED = b"8:password5:first"
+PLAIN = hashlib.sha256(HASHED).hexdigest()[:32]
 WEB = [workload(pod=reading_secret())]
 
 
@@ -37,20 +42,60 @@ def test_a_secret_from_outside_has_the_usual_digest_and_rolls_only_when_it_chang
     put_login(release, "second-password")
     stale = release.postrender("verify", "", env=KEY)
     assert (stale.returncode, "Secret/login has drifted" in stale.stdout) == (1, True)
-    assert "POSTRENDER_HMAC_KEY is not the upgrade's" in ok(release.postrender("verify", "")).stdout
     notices = ok(release.upgrade(WEB, args=LIVE, env=KEY)).stderr
     assert "Secret/login changed in the cluster" in notices and "-password" not in notices
     assert digests(release) != first
     ok(release.postrender("verify", "", env=KEY))
 
 
-def test_a_dropped_option_and_another_key_are_named_as_the_cause(release):
+def test_only_no_live_config_and_another_key_roll_and_they_are_named(release):
     put_login(release, "first")
     ok(release.upgrade(WEB, args=LIVE, env=KEY))
-    assert plan(release, *LIVE, env=KEY) == []
-    (dropped,), (unkeyed,) = plan(release, env=KEY), plan(release, *LIVE)
-    assert "--live-config is not given" in dropped
-    assert "POSTRENDER_HMAC_KEY is not set" in unkeyed
+    assert plan(release, env=KEY) == plan(release) == []
+    (dropped,) = plan(release, "--no-live-config", env=KEY)
+    assert "--no-live-config is given" in dropped
+    (rekeyed,) = plan(release, env={"POSTRENDER_HMAC_KEY": "two"})
+    assert "POSTRENDER_HMAC_KEY is new or has changed" in rekeyed
+
+
+@pytest.mark.parametrize("env", [None, KEY], ids=["no key", "key"])
+def test_it_stays_followed_without_the_option_or_the_key(release, env):
+    put_login(release, "first")
+    ok(release.upgrade(WEB, args=LIVE, env=env))
+    first = digests(release)
+    assert PLAIN not in json.dumps(release.get("deployment/web"))
+    ok(release.upgrade(WEB))
+    assert release.get("deployment/web")["metadata"]["generation"] == 1
+    put_login(release, "second")
+    assert release.postrender("verify", "").returncode == 1
+    ok(release.upgrade(WEB))
+    assert digests(release) not in ({}, first)
+    ok(release.postrender("verify", ""))
+    ok(release.upgrade(WEB, args=["--no-live-config"]))
+    ok(release.upgrade(WEB))
+    assert digests(release) == {}
+
+
+@pytest.mark.parametrize("key", [b"", b"one"])
+def test_a_checksum_of_an_earlier_version_rolls_nothing(release, key):
+    put_login(release, "first")
+    old = workload(pod=reading_secret(), annotations={"postrender/live-config": "key-0000" if key else "no-key"})
+    digest = hmac.digest(key, HASHED, "sha256").hex()[:32] if key else PLAIN
+    old["spec"]["template"]["metadata"]["annotations"] = {PREFIX + "secret-login": digest}
+    ok(release.upgrade([old], plain=True))
+    ok(release.upgrade(WEB))
+    assert digests(release) == {"secret-login": digest}
+    put_login(release, "second")
+    assert plan(release) == ["Secret/login changed in the cluster"]
+
+
+def test_a_secret_that_leaves_the_chart_and_comes_back_rolls_nothing(release):
+    kept = secret(annotations={"helm.sh/resource-policy": "keep"})
+    ok(release.upgrade([kept, *WEB]))
+    first = digests(release)
+    for chart in (WEB, WEB, [kept, *WEB]):
+        ok(release.upgrade(chart, args=LIVE))
+        assert digests(release) == first
 
 
 def test_a_missing_secret_keeps_its_checksum_and_fails_verify(release):

@@ -5,8 +5,8 @@ from itertools import product
 from textwrap import indent
 
 import pytest
-from support.commands import ok
-from support.objects import crd
+from support.commands import checksums, ok, text_of
+from support.objects import crd, pod_spec, workload
 
 # Each is the body of a block scalar.
 TEXTS = [
@@ -85,6 +85,24 @@ def test_an_unchanged_chart_changes_nothing(release, adopts):
     for _ in range(2):
         assert ok(release.upgrade(chart)).stderr == ""
     assert objects() == before
+
+
+@pytest.mark.parametrize("helm", [4], indirect=True)
+def test_an_unchanged_secret_keeps_its_checksum(release, helm):
+    chart = ""
+    volumes = []
+    for number, text in enumerate(SPELLINGS):
+        values = "".join(indent(f"{key}: {text}", "  ", lambda line: line != "\n") for key in "ab")
+        for name, annotations in ((f"text-{number}", ""), (f"hook-{number}", "helm.sh/hook: pre-upgrade")):
+            metadata = f"metadata:\n  name: {name}\n  annotations: {{{annotations}}}\n"
+            chart += f"---\napiVersion: v1\nkind: Secret\n{metadata}stringData:\n{values}"
+            volumes.append({"name": name, "secret": {"secretName": name}})
+    chart = text_of([workload(pod=pod_spec(volumes=volumes), replicas=0)]) + chart
+    ok(release.upgrade(chart, "--no-hooks"))
+    installed = checksums(release.get("deployment/web"))
+    assert len(installed) == 2 * len(SPELLINGS)
+    ok(release.upgrade(chart, "--no-hooks"))
+    assert checksums(release.get("deployment/web")) == installed
 
 
 def test_a_custom_resource_with_no_strategy_is_not_refused_for_its_spelling(release):

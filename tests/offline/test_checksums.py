@@ -27,7 +27,14 @@ def test_the_digests_that_users_have_in_their_clusters_never_change():
     manifests = configmap(data={"b": "é\n", "a": "1"}), secret(data={"password": "x"}), workload(pod=pod)
     assert digests(*manifests) == {
         "configmap-settings": hashlib.sha256("1:a1:11:b3:é\n".encode()).hexdigest()[:32],
-        "secret-login": hashlib.sha256(b"8:password1:x").hexdigest()[:32],
+        "secret-login": hashlib.scrypt(
+            hashlib.sha256(b"8:password1:x").hexdigest()[:32].encode(),
+            salt=b"postrender:Secret/login",
+            n=2**14,
+            r=8,
+            p=1,
+            dklen=16,
+        ).hex(),
     }
     keyed = digests(*manifests, env={"POSTRENDER_HMAC_KEY": "key"})
     assert keyed == digests(*manifests) | {"secret-login": hmac.digest(b"key", b"8:password1:x", "sha256").hex()[:32]}

@@ -1,6 +1,6 @@
 """Each roll has its true cause, and config that rolls nothing is named."""
 
-import hashlib
+import hmac
 
 import pytest
 from support.commands import checksums, findings, ok, postrender, rendered
@@ -27,19 +27,18 @@ def sealed(text="AgB1", group="bitnami.com", **fields):
     return obj(f"{group}/v1", "SealedSecret", "login", spec={"encryptedData": {"password": text}}, **fields)
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "cause"),
-    [
-        ("one", None, "is not set, but was set for the deployed revision"),
-        (None, "one", "is set, but was not for the deployed revision"),
-        ("one", "two", "differs from the deployed revision's"),
-    ],
-)
-def test_another_hmac_key_is_named_and_the_secret_only_if_it_changed_too(before, after, cause):
-    options = {"previous": rendered(login(), env=key(before)), "env": key(after)}
-    message = f"new checksum of Secret/login, because POSTRENDER_HMAC_KEY {cause}"
+@pytest.mark.parametrize("before", [None, "one"])
+def test_another_hmac_key_is_named_unless_the_secret_changed(before):
+    options = {"previous": rendered(login(), env=key(before)), "env": key("two")}
+    message = "new checksum of Secret/login, because POSTRENDER_HMAC_KEY is new or has changed"
     assert said("roll", login(), **options) == [message]
-    assert said("roll", login("second"), **options) == [message, "Secret/login changed"]
+    assert said("roll", login("second"), **options) == ["Secret/login changed"]
+
+
+def test_a_missing_hmac_key_rolls_only_for_new_content():
+    deployed = rendered(login(), env=key("one"))
+    assert rendered(login(), previous=deployed) == deployed
+    assert said("roll", login("second"), previous=deployed) == ["Secret/login changed"]
 
 
 @pytest.mark.parametrize("hmac_key", [None, "one"])
@@ -67,7 +66,7 @@ def test_depends_on_takes_any_kind_and_ignores_its_metadata():
         return checksums(rendered([source, depending_on(names)], **options)[-1])
 
     hashed = b'4:spec37:{"encryptedData":{"password":"AgB1"}}'
-    assert digests(sealed()) == {"sealedsecret-login": hashlib.sha256(hashed).hexdigest()[:32]}
+    assert digests(sealed(), env=key("one")) == {"sealedsecret-login": hmac.digest(b"one", hashed, "sha256").hex()[:32]}
     assert digests(sealed()) == digests(sealed(annotations={"a": "b"}, status={"a": "b"}), "SealedSecret/login")
     assert digests(sealed()) == digests(sealed(), "sealedsecret.bitnami.com/login") != digests(sealed("AgB2"))
     assert digests(sealed()) != digests(sealed(), env=key("one"))
@@ -136,7 +135,7 @@ def batch(**spec):
     return obj("example.com/v1", "Batch", "nightly", spec=spec)
 
 
-def test_an_unknown_kind_gets_no_checksums_but_a_line_of_config_that_gives_them():
+def test_with_no_release_an_unknown_kind_gets_no_checksums_but_a_line_of_config_that_gives_them():
     manifests = [configmap(), batch(template={"spec": reading()})]
     assert rendered(manifests) == manifests
     (warning,) = findings(manifests)

@@ -1,13 +1,13 @@
 """What a workload reads, and which of that the chart renders."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from postrender.config.load import Workload
 from postrender.config.rules import ChecksumMode
-from postrender.digests import CHECKSUM_PREFIX, checksum_key, content_digest
+from postrender.digests import checksum_key
+from postrender.filters.checksums.content import config_files, other_files
 from postrender.manifest.index import Index
 from postrender.manifest.pods import Read, config_sources, env_reads, mounts
 from postrender.manifest.pointer import Object, get_text
@@ -18,7 +18,6 @@ OPT = "postrender/checksum"
 DEPENDS_ON = "postrender/depends-on"
 UPGRADE_HOOKS = {"pre-upgrade", "post-upgrade"}
 _CONFIG_KINDS = {"configmap": "ConfigMap", "secret": "Secret"}
-_NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 
 
 class Dependency(NamedTuple):
@@ -30,7 +29,7 @@ class Dependency(NamedTuple):
     source: Resource | None  # None if the chart does not render it
     keys: frozenset[str] | None  # None is every key
     is_optional: bool  # whether a pod starts without it
-    is_declared: bool
+    is_declared: bool  # whether postrender/depends-on names it
     is_reloaded: bool  # whether a sidecar makes the pod see its changes
 
     @property
@@ -47,7 +46,7 @@ class Dependency(NamedTuple):
 
     @property
     def ref(self) -> ObjectRef:
-        """Only for a ConfigMap or Secret."""
+        """Names the live ConfigMap or Secret, unless it is renamed."""
         return ObjectRef("v1", self.kind, self.namespace, self.name)
 
     @property
@@ -60,16 +59,10 @@ class Dependency(NamedTuple):
         """What the workload gets from that version of the object."""
         if not version:
             return {}
-        if self.is_config:
-            return {name: data for name, data in version.content().items() if self.keys is None or name in self.keys}
-        fields = {name: _as_rendered(value) for name, value in version.data.items() if name not in _NOT_CONTENT}
-        return {name: json.dumps(v, sort_keys=True, separators=(",", ":")).encode() for name, v in fields.items()}
-
-    def digest(self, files: dict[str, bytes], hmac_key: bytes) -> str:
-        return content_digest(files, hmac_key if self.is_keyed else b"")
+        return config_files(version, self.keys) if self.is_config else other_files(version)
 
     @property
-    def is_keyed(self) -> bool:
+    def is_confidential(self) -> bool:
         """Any kind but a ConfigMap may hold a password."""
         return self.kind != "ConfigMap"
 
@@ -78,17 +71,21 @@ class Sources:
     """The objects of a stream that a workload can depend on."""
 
     def __init__(self, stream: Stream, namespace: str, reloaders: list[str], with_hooks: bool = True) -> None:
-        self._stream, self._namespace, self._reloaders, self._with_hooks = stream, namespace, reloaders, with_hooks
+        self._stream = stream
+        self._namespace = namespace
+        self._reloaders = reloaders
+        self._with_hooks = with_hooks
         self._config = self._index(config_sources(stream))
 
     def dependencies_of(self, pod: Workload) -> list[Dependency]:
-        namespace, declared = pod.resource.namespace, declared_reads(pod)
+        namespace = pod.resource.namespace
+        declared = dict.fromkeys(declared_reads(pod))
         from_env = [read for _, container in pod.containers() for read in env_reads(container)]
         reads: dict[Resource | tuple[str, str], list[Read]] = {}
         for read in (read for read in (*pod.volume_reads(), *from_env, *declared) if read.name):
             reads.setdefault(self._find(read, namespace) or (read.kind, read.name), []).append(read)
         reloaded = set() if opted(pod.annotation(OPT)) else set(_reloaded_volumes(pod, self._reloaders))
-        frozen = {
+        with_sub_path = {
             get_text(mount, "/name")
             for _, container in (pod.containers() if reloaded else ())
             for _, mount in mounts(container)
@@ -108,7 +105,7 @@ class Sources:
                 is_optional=all(read.is_optional for read in its_reads),
                 is_declared=any(read in declared for read in its_reads),
                 # Variables and subPath mounts never see new content, whatever reloads.
-                is_reloaded=bool(volumes & reloaded) and None not in volumes and not volumes & frozen,
+                is_reloaded=bool(volumes & reloaded) and None not in volumes and not volumes & with_sub_path,
             )
             dependencies.append(dependency)
         return sorted(dependencies, key=lambda dependency: dependency.label)
@@ -127,6 +124,8 @@ class Sources:
 
 
 class _InAnyCase:
+    """Contains one kind, in upper or lower case."""
+
     def __init__(self, kind: str) -> None:
         self._kind = kind
 
@@ -135,12 +134,14 @@ class _InAnyCase:
 
 
 def wants_checksums(pod: Workload) -> bool:
-    mode, choice = pod.rule.checksums, opted(pod.annotation(OPT))
+    mode = pod.rule.checksums
+    choice = opted(pod.annotation(OPT))
     is_wanted = mode is ChecksumMode.ALWAYS if choice is None else choice
     return is_wanted and mode is not ChecksumMode.NEVER and not pod.resource.hooks
 
 
 def opted(value: Any) -> bool | None:
+    """What the annotation postrender/checksum says, or None if it is neither true nor false."""
     return {"true": True, "false": False}.get(str(value).strip().lower())
 
 
@@ -155,14 +156,6 @@ def declared_reads(pod: Workload) -> list[Read]:
 
 def unrendered_config(dependencies: Iterable[Dependency]) -> list[Dependency]:
     return [each for each in dependencies if each.is_config and not each.source and each.is_wanted]
-
-
-def _as_rendered(value: Any) -> Any:
-    """Without the checksums that the deployed version of a workload has, or the maps that were made to hold them."""
-    if not isinstance(value, dict):
-        return value
-    kept = {key: _as_rendered(child) for key, child in value.items() if not key.startswith(CHECKSUM_PREFIX)}
-    return {key: child for key, child in kept.items() if child or key not in ("metadata", "annotations")}
 
 
 def _kind_of(source: Resource) -> str:
