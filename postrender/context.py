@@ -43,6 +43,13 @@ class Context(NamedTuple):
         line = self.helm_line
         return [flag for flag in (Flag.ATOMIC, Flag.ROLLBACK_ON_FAILURE) if line and line.is_on(flag)]
 
+    def is_as_deployed(self, resource: Resource) -> bool:
+        """Whether the object is what every stored revision in view has."""
+        versions = self.revisions.versions(resource)
+        marked = self.baseline.owner.marked
+        is_same = all(old is resource or marked(old.data) == marked(resource.data) for old in versions)
+        return is_same and len(versions) == len(self.baseline.streams) > 0
+
     def live_version(self, resource: Resource) -> Resource | None:
         """None too if it cannot be read."""
         return self.live.rehearsal.live_if_readable(resource.ref) if self.live else None

@@ -1,8 +1,11 @@
-"""The one Helm and the one API client of a run that needs the cluster."""
+"""The one Helm and the one API client of a run that needs the cluster.
 
-import json
+The client's modules are imported late, so that Helm and kubectl can start first.
+"""
+
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
 
 from postrender.cli.arguments import Arguments
 from postrender.cli.output.streams import debug
@@ -13,29 +16,34 @@ from postrender.helm.caller import Caller
 from postrender.helm.command_line import CommandLine, Flag, Verb
 from postrender.helm.flags import HelmFlags
 from postrender.helm.hooks import PreUpgradeHooks, render_hooks
-from postrender.helm.live_release import LiveRelease
 from postrender.helm.program import Helm
-from postrender.helm.rehearsal import Rehearsal
 from postrender.helm.release import Release
-from postrender.kube.api import Api
-from postrender.kube.cluster import Cluster
 from postrender.kube.connection import Connection
 from postrender.kube.processes import Children
-from postrender.kube.proxy import NO_KUBERC
+from postrender.kube.proxy import Proxy, kubeconfig_in_use
 from postrender.manifest.pointer import get_text
 from postrender.manifest.stream import Stream
+
+if TYPE_CHECKING:
+    from postrender.kube.cluster import Cluster
 
 
 class ClusterAccess:
     def __init__(
         self, arguments: Arguments, caller: Caller | None, release: str | None, namespace: str, cleanup: ExitStack
     ) -> None:
-        self._arguments, self._caller, self._release_name, self._namespace = arguments, caller, release, namespace
-        self._children, log = Children(), partial(debug, caller=caller)
+        self._arguments = arguments
+        self._caller = caller
+        self._release_name = release
+        self._namespace = namespace
+        self._debug = partial(debug, caller=caller)
+        self._children = Children()
         cleanup.callback(self._children.close)
-        self.helm = Helm(caller, Connection(arguments.kubeconfig, arguments.kube_context), self._children, log)
-        self._api = Api(self.helm.connection, self._children, log)
+        self.helm = self.helm_with(Connection(arguments.kubeconfig, arguments.kube_context))
         self._render_hooks = cache(lambda line: render_hooks(self.helm, line, self.namespace))
+
+    def helm_with(self, own: Connection) -> Helm:
+        return Helm(self._caller, own, self._children, self._debug)
 
     @cached_property
     def release(self) -> Release:
@@ -44,20 +52,35 @@ class ClusterAccess:
         return Release(self._release_name, self._namespace, self.helm)
 
     @cached_property
-    def cluster(self) -> Cluster:
-        return Cluster(self._api, self.namespace)
+    def cluster(self) -> "Cluster":
+        from postrender.kube.api import Api
+        from postrender.kube.cluster import Cluster
+
+        return Cluster(Api(lambda: self._proxy, self._debug), self.namespace)
 
     @cached_property
     def namespace(self) -> str:
         return self.release.namespace if self._release_name else self._namespace or self.helm.default_namespace()
 
+    @cached_property
+    def server_and_context(self) -> tuple[str, str]:
+        return self.view(self.helm.connection)
+
+    def view(self, connection: Connection) -> tuple[str, str]:
+        """The server's address and the context's name."""
+        view = kubeconfig_in_use(connection, self._children)
+        server = connection.server or get_text(view, "/clusters/0/cluster/server") or "in-cluster"
+        return server, get_text(view, "/contexts/0/name") or "none"
+
     def start_reading(self) -> None:
         """Helm and kubectl start meanwhile. The first request waits for Helm, so that a login asks only once."""
-        _ = self.release
-        self._has_kubectl()
+        _ = self.release, self._has_kubectl
 
     def extend(self, context: Context, stream: Stream, added_flags: list[str]) -> Context:
         """`added_flags` are Helm's, for a way forward that is being tried."""
+        from postrender.helm.live_release import LiveRelease
+        from postrender.helm.rehearsal import Rehearsal
+
         context = context._replace(cluster=self.cluster, connection=self.helm.connection)
         if not self._release_name:
             return context._replace(baseline=Baseline(self.namespace))
@@ -66,7 +89,7 @@ class ClusterAccess:
         recreate = suggest("postrender", "recreate", f"--release={name}", *self._arguments.shaping_words)
         context = context._replace(recreate_command=f"{render} | {recreate}")
         latest, owner = context.baseline.latest, context.baseline.owner
-        if not (latest and self._has_kubectl()):
+        if not (latest and self._has_kubectl):
             return context
         line = self._helm_line().with_flags(added_flags)
         release = LiveRelease(
@@ -101,19 +124,13 @@ class ClusterAccess:
             return stream
         return self._render_hooks(line) if line and line.verb is Verb.UPGRADE else latest.hooks
 
-    def _has_kubectl(self) -> bool:
-        try:
-            self._api.start()
-        except MissingProgram:
-            return False
-        return True
+    @cached_property
+    def _proxy(self) -> Proxy:
+        return Proxy(self.helm.connection, self._children)
 
     @cached_property
-    def server_and_context(self) -> tuple[str, str]:
-        connection = self.helm.connection
-        command = ["kubectl", *connection.kubectl_flags(), "config", "view", "--minify", "--output=json"]
-        child = self._children.start(command, NO_KUBERC)
-        view = json.loads(child.stdout.read() or "{}")
-        self._children.end(child)
-        server = connection.server or get_text(view, "/clusters/0/cluster/server") or "in-cluster"
-        return server, get_text(view, "/contexts/0/name") or "none"
+    def _has_kubectl(self) -> bool:
+        try:
+            return bool(self._proxy)
+        except MissingProgram:
+            return False

@@ -3,18 +3,19 @@
 import os
 from contextlib import ExitStack
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from postrender.cli.arguments import Arguments
 from postrender.cli.options import Command
-from postrender.config.load import Config
+from postrender.config.load import Config, read_settings
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.files import read_text
 from postrender.helm.baseline import Baseline
 from postrender.helm.caller import Caller, find_helm_library_caller, is_helm_4_plugin
-from postrender.helm.command_line import Flag
 from postrender.helm.revisions import Revisions
+from postrender.manifest.pointer import Object
 from postrender.manifest.stream import Stream
 from postrender.upgrade.ways import Way
 
@@ -24,12 +25,28 @@ if TYPE_CHECKING:
 
 class Invocation:
     def __init__(self, arguments: Arguments, caller: Caller | None, cleanup: ExitStack) -> None:
-        self.arguments, self._cleanup = arguments, cleanup
+        self._typed = arguments
+        self._cleanup = cleanup
         self.caller = caller if arguments.command is Command.FILTER else None
 
     @cached_property
+    def arguments(self) -> Arguments:
+        """What was typed, over what the config file says."""
+        if self._typed.config:
+            from postrender.cli.file_options import apply_file_options
+
+            apply_file_options(self._typed, self._file_settings, self._typed.config)
+        return self._typed
+
+    @cached_property
     def config(self) -> Config:
-        return Config.load(self.arguments.config, list(self.arguments.profile))
+        return Config(self._file_settings, list(self._typed.profile))
+
+    @cached_property
+    def _file_settings(self) -> Object:
+        path = self._typed.config
+        named = self.caller.line.positional[1:-1] if self.caller else []  # between the verb and the chart
+        return read_settings(path, self._typed.release or next(iter(named), None)) if path else {}
 
     @cached_property
     def access(self) -> "ClusterAccess":
@@ -48,13 +65,21 @@ class Invocation:
             text = run_before(program, text)
         return text
 
-    def read_manifests(self) -> Stream:
+    def start_reading(self) -> None:
         if self._release_name:
             self.access.start_reading()
+
+    def read_manifests(self) -> Stream:
+        self.start_reading()
         config, stream = self.config, Stream(self.input_text)
-        # Helm is reading the release meanwhile, so all the parsing that is sure to be needed comes first.
         stream.select({"ConfigMap", "Secret", *(rule.scope.kind for rule in config.workloads)})
+        if self._release_name:
+            _prepare_for_rehearsal(stream, config)
         stream.check()
+        if self.caller and self.caller.line.changes_cluster and self._release_name and self.arguments.recreate:
+            from postrender.cli.same_target import require_helms_target
+
+            require_helms_target(self.arguments, self.caller, self.access)
         return stream
 
     def context_for(self, stream: Stream, ways: tuple[Way, ...]) -> Context:
@@ -112,9 +137,18 @@ class Invocation:
     @cached_property
     def _namespace(self) -> str:
         """Empty if it is left to the kubeconfig, or unknown."""
-        of_helm = self.caller and self.caller.line.value(Flag.NAMESPACE)
-        inherited = os.environ.get("HELM_NAMESPACE", "") if self.caller or self.arguments.release else ""
-        return self.arguments.namespace or of_helm or inherited
+        if self.caller:
+            return self.arguments.namespace or self.caller.line.namespace
+        return self.arguments.namespace or (os.environ.get("HELM_NAMESPACE", "") if self.arguments.release else "")
+
+
+def _prepare_for_rehearsal(stream: Stream, config: Config) -> None:
+    """Does the importing and parsing that is sure to be needed, while Helm reads the release."""
+    from postrender.config.upgrades import upgrade_rules
+
+    for module in ("helm.live_release", "upgrade.review", "recreate.unfinished"):
+        import_module(f"postrender.{module}")
+    _ = stream.everything(), config.immutable, config.references, upgrade_rules()
 
 
 def require_objects(stream: Stream) -> None:

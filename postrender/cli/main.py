@@ -79,6 +79,8 @@ def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> in
         from postrender.cli.plan import plan
 
         return plan(invocation)
+    if not arguments.capture:
+        invocation.start_reading()  # before the import, so that Helm and kubectl work meanwhile
     from postrender.cli.filter import filter_manifests
 
     return filter_manifests(invocation)

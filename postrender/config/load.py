@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -54,10 +55,6 @@ class Config:
         self.own_host_paths = list(map(HostPathRule.parse, self._user.get("hostPaths", ())))
         self.own_immutable = list(map(ImmutableRule.parse, self._user.get("immutable", ())))
 
-    @classmethod
-    def load(cls, path: str | None, profiles: list[str]) -> "Config":
-        return cls(validated(read_text(path, path), path) if path else {}, profiles)
-
     @cached_property
     def default_host_paths(self) -> list[HostPathRule]:
         return list(map(HostPathRule.parse, built_in("hostpaths")["hostPaths"]))
@@ -97,6 +94,18 @@ class Config:
 
     def _entries(self, file: str, table: str) -> list[Any]:
         return [*self._user.get(table, ()), *built_in(file)[table]]
+
+
+def read_settings(path: str, release: str | None) -> Object:
+    """The config file as it holds for one release. Globs count in their order, and then the release's own name."""
+    settings = validated(read_text(path, path), path)
+    entries = settings.pop("releases", None) or {}
+    if any("releases" in (entry or ()) for entry in entries.values()):
+        raise Error(f"{path}: an entry of releases cannot have releases of its own")
+    for name in sorted(entries, key=lambda name: name == release):
+        if release and fnmatchcase(release, name):
+            settings |= entries[name] or {}
+    return settings
 
 
 def first_set(settings: Iterable[T | None]) -> T | None:

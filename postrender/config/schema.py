@@ -31,7 +31,7 @@ def validated(text: str, path: str) -> Object:
     except YamlError as error:
         line = text.count("\n", 0, len(text) - len(body) + error.offset) + 1
         raise Error(f"{path}, line {line}: {error}") from None
-    return root.value or {}
+    return dict(root.value or {})
 
 
 def _fail(node: Node, problem: str) -> NoReturn:

@@ -37,7 +37,10 @@ class ObjectPattern(NamedTuple):
         return cls(kind, name) if kind and name else None
 
     def matches(self, resource: Resource) -> bool:
-        return self.kind.lower() == resource.kind.lower() and fnmatchcase(resource.chart_name, self.name)
+        return self.covers(resource.kind, resource.chart_name)
+
+    def covers(self, kind: str, name: str) -> bool:
+        return self.kind.lower() == kind.lower() and fnmatchcase(name, self.name)
 
     @property
     def is_glob(self) -> bool:

@@ -1,5 +1,6 @@
 """Parses Helm's command line, the only place where a post-renderer can find the release, namespace and context."""
 
+import os
 from collections.abc import Container
 from copy import copy
 from enum import Enum
@@ -79,6 +80,12 @@ class CommandLine:
     def is_on(self, flag: Flag) -> bool:
         value = self.value(flag)
         return value is not None and value.lower() not in _OFF
+
+    @property
+    def namespace(self) -> str:
+        """Empty if it is left to the kubeconfig, as `-n ""` does even if the variable is set."""
+        given = self.value(Flag.NAMESPACE)
+        return os.environ.get("HELM_NAMESPACE", "") if given is None else given
 
     @property
     def changes_cluster(self) -> bool:

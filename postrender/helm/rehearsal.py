@@ -11,7 +11,7 @@ from postrender.helm.three_way import is_built_in, patched
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.merge import merge_patch
-from postrender.manifest.pointer import Object, get_text
+from postrender.manifest.pointer import Object, find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 
 # After one of these, the other objects would only wait for the same answer.
@@ -34,6 +34,9 @@ class Rehearsal:
 
     def __init__(self, cluster: Cluster, owner: Owner, revisions: Revisions, flags: HelmFlags) -> None:
         self.flags = flags
+        self.changes_nothing = (
+            False  # such an upgrade cannot fail half applied, so an object in effect needs no dry run
+        )
         self._cluster, self._owner, self._revisions = cluster, owner, revisions
         self._live: dict[ObjectRef, Resource | None] = {}
         self._outcomes: dict[tuple[Resource, int], Outcome] = {}
@@ -100,7 +103,8 @@ class Rehearsal:
     def _send(self, update: _Update, force_conflicts: bool) -> None:
         resource, dry_run = Resource(update.new), self._cluster.dry_run
         if self.flags.server_side:
-            dry_run.apply(update.new, force_conflicts)
+            if not (self.changes_nothing and self._is_in_effect(update)):
+                dry_run.apply(update.new, force_conflicts)
         elif not (live := self.live(resource.ref)):
             dry_run.create(update.new)
         elif self.flags.force_replace:
@@ -108,6 +112,17 @@ class Rehearsal:
             dry_run.replace(update.new | {"metadata": update.new["metadata"] | version})
         elif patch := self._client_side_patch(update, live.data):
             dry_run.patch(resource.ref, patch)
+
+    def _is_in_effect(self, update: _Update) -> bool:
+        """Whether the live object is as the manifest says, and no manager but Helm has set any of it."""
+        resource = Resource(update.new)
+        if not (update.old and (live := self.live_if_readable(resource.ref))):
+            return False
+        entries = [
+            entry for _, entry in find(live.data, "/metadata/managedFields/*") if entry.get("subresource") != "status"
+        ]
+        is_helms = all(entry.get("manager") == "helm" for entry in entries)
+        return is_helms and patched(live.data, update.old, update.new, is_built_in(resource)) == live.data
 
     def _client_side_patch(self, update: _Update, live: Object) -> Object:
         old, is_strategic = update.old or update.new, is_built_in(Resource(update.new))

@@ -8,7 +8,7 @@ from postrender.manifest.resource import HELM_FILENAME, Resource, Source
 from postrender.manifest.stream import Document, Stream
 
 # Helm adds the comment, and Helm 4 drops the annotation, between our input and the stored release.
-_HEADER = re.compile(r"\s*(?:---\s*\n)?(?:# Source: .*\n)?")
+_HEADER = re.compile(r"\s*(?:---\s*\n)?(?:# Source: .*\n)*")
 _FILENAME_LINE = re.compile(rf"\n +{re.escape(HELM_FILENAME)}: '.*'")
 _EMPTY_ANNOTATIONS = re.compile(r"\n  annotations:(?=\n ? ?\S|\n?\Z)")
 

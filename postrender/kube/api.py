@@ -13,9 +13,7 @@ from urllib.parse import urlencode
 from postrender import __version__
 from postrender.config.settings import call_timeout
 from postrender.errors import Error
-from postrender.kube.connection import Connection
 from postrender.kube.errors import ApiError, Reason, classify
-from postrender.kube.processes import Children
 from postrender.kube.proxy import Proxy, no_answer
 from postrender.manifest.pointer import Object
 
@@ -54,16 +52,12 @@ class _SocketConnection(HTTPConnection):
 class Api:
     """Threads may share it. `debug` gets a line for each call, which never holds a value."""
 
-    def __init__(self, connection: Connection, children: Children, debug: Callable[[str], None]) -> None:
-        self._connection, self._children, self._debug = connection, children, debug
-        self._proxy: Proxy | None = None
-        self._lock, self._local = threading.RLock(), threading.local()
-
-    def start(self) -> Proxy:
-        """The first request does this too. Raises MissingProgram if there is no kubectl."""
-        with self._lock:
-            self._proxy = self._proxy or Proxy(self._connection, self._children)
-            return self._proxy
+    def __init__(self, proxy: Callable[[], Proxy], debug: Callable[[str], None]) -> None:
+        """`proxy` starts it if need be, and raises MissingProgram if there is no kubectl."""
+        self._proxy = proxy
+        self._debug = debug
+        self._lock = threading.Lock()
+        self._local = threading.local()
 
     def send(self, request: Request) -> Object:
         deadline = time.monotonic() + call_timeout()
@@ -114,7 +108,7 @@ class Api:
 
     def _connect(self, timeout: float) -> HTTPConnection:
         with self._lock:
-            proxy = self.start()
+            proxy = self._proxy()
             proxy.wait_until_it_listens()
         return _SocketConnection(proxy.socket, timeout)
 
@@ -129,7 +123,7 @@ class Api:
             outcome = str(response.status)
             return response
         finally:
-            dry_run = " (dry run)" * request.is_dry_run
+            dry_run = " (dry run)" if request.is_dry_run else ""
             self._debug(
                 f"{request.verb} {request.path}{dry_run} {outcome} {(time.monotonic() - started) * 1000:.0f} ms"
             )

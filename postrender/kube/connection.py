@@ -1,5 +1,6 @@
 """Which cluster, and as whom. It is resolved once for both helm and kubectl, which ignores Helm's variables."""
 
+import os
 from shlex import quote
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ class Connection(NamedTuple):
     as_user: str = ""
     as_groups: tuple[str, ...] = ()
 
+    @property
+    def kubeconfigs(self) -> str:
+        """The files that Helm reads, as a list for $KUBECONFIG."""
+        return self.kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+
     def kubectl_flags(self) -> list[str]:
         """All but the token, since a command line is public."""
         flags = [
@@ -25,7 +31,7 @@ class Connection(NamedTuple):
             ("--as", self.as_user),
             *(("--as-group", group) for group in self.as_groups),
             ("--certificate-authority", self.ca_file),
-            ("--insecure-skip-tls-verify", "true" * self.skip_tls_verify),
+            ("--insecure-skip-tls-verify", "true" if self.skip_tls_verify else ""),
             ("--tls-server-name", self.tls_server_name),
             ("--kubeconfig", self.kubeconfig),
         ]
@@ -38,7 +44,7 @@ class Connection(NamedTuple):
             "HELM_KUBEASUSER": self.as_user,
             "HELM_KUBEASGROUPS": ",".join(self.as_groups),
             "HELM_KUBECAFILE": self.ca_file,
-            "HELM_KUBEINSECURE_SKIP_TLS_VERIFY": "true" * self.skip_tls_verify,
+            "HELM_KUBEINSECURE_SKIP_TLS_VERIFY": "true" if self.skip_tls_verify else "",
             "HELM_KUBETLS_SERVER_NAME": self.tls_server_name,
         }
 

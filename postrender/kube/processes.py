@@ -15,6 +15,8 @@ from postrender.kube.errors import describe_failure
 
 _OWN_MESSAGE = re.compile(rb"[Ee]rror\b|[IWEF]\d{4} |level=|WARNING: Kubernetes")
 _LONGEST_SOCKET_FOLDER = 60
+# Helm and kubectl start a fifth sooner if they collect garbage less often.
+_GO_TUNING = {"GOGC": "800"}
 
 
 class Child:
@@ -23,7 +25,9 @@ class Child:
     def __init__(self, command: list[str], env: dict[str, str], terminal: int | None) -> None:
         stdin, pipe = subprocess.DEVNULL if terminal is None else terminal, subprocess.PIPE
         try:
-            self.process = subprocess.Popen(command, stdin=stdin, stdout=pipe, stderr=pipe, env=os.environ | env)
+            self.process = subprocess.Popen(
+                command, stdin=stdin, stdout=pipe, stderr=pipe, env={**_GO_TUNING, **os.environ, **env}
+            )
         except OSError as error:
             raise MissingProgram(f"cannot run {command[0]}: {error.strerror}; is it on the PATH?") from None
         assert self.process.stdout and self.process.stderr

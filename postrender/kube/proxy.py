@@ -9,26 +9,21 @@ from postrender.errors import Error
 from postrender.files import write_private
 from postrender.kube.connection import Connection
 from postrender.kube.processes import Child, Children
-
-NO_KUBERC = {"KUBECTL_KUBERC": "false", "KUBERC": "off"}
+from postrender.manifest.pointer import Object, get_map
 
 
 class Proxy:
-    """Starts at once, but logs in only at the first request."""
+    """Starts at once, but logs in only at the first request. Raises MissingProgram if there is no kubectl."""
 
     def __init__(self, connection: Connection, children: Children) -> None:
         self.socket = os.path.join(children.folder, "api")
-        env, flags = dict(NO_KUBERC), connection.kubectl_flags()
-        if connection.token:  # kubectl has no variable for a token, so it goes in one more kubeconfig
-            file = os.path.join(children.folder, "token")
-            user = {"name": "postrender", "user": {"token": connection.token}}
-            write_private(file, json.dumps({"apiVersion": "v1", "kind": "Config", "users": [user]}))
-            base = connection.kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-            env["KUBECONFIG"] = file + os.pathsep + base
-            flags = [*connection._replace(kubeconfig="").kubectl_flags(), "--user=postrender"]
         # The filter guards a TCP port against web pages. Here it would only refuse objects with unlucky names.
         options = [f"--unix-socket={self.socket}", "--append-server-path", "--disable-filter"]
-        self._child: Child = children.start(["kubectl", "proxy", *options, *flags], env)
+        kubeconfigs = connection.kubeconfigs
+        if connection.token:
+            kubeconfigs = _user_with_token(connection, children) + os.pathsep + kubeconfigs
+            options.append("--user=postrender")
+        self._child = _start_kubectl(connection, kubeconfigs, children, "proxy", *options)
         self._listens = False
 
     def wait_until_it_listens(self) -> None:
@@ -41,8 +36,34 @@ class Proxy:
         self._listens = True
 
 
+def kubeconfig_in_use(connection: Connection, children: Children, *flags: str) -> Object:
+    """The connection's context, cluster and user. Empty if there is no kubeconfig."""
+    arguments = ("config", "view", "--minify", "--output=json", *flags)
+    child = _start_kubectl(connection, connection.kubeconfigs, children, *arguments)
+    view: Object = json.loads(child.stdout.read() or "{}")
+    children.end(child)
+    return view
+
+
 def no_answer(who: str) -> str:
     return (
         f"{who} gave no answer in {call_timeout():g} s; is the cluster reachable? "
         "POSTRENDER_CALL_TIMEOUT sets this limit"
     )
+
+
+def _user_with_token(connection: Connection, children: Children) -> str:
+    """Writes one more kubeconfig, since kubectl takes a token only there or on its public command line."""
+    # Helm keeps the rest of the user, and a client certificate or an `as` decides who that is.
+    user = get_map(kubeconfig_in_use(connection, children, "--raw", "--flatten"), "/users/0/user")
+    users = [{"name": "postrender", "user": user | {"token": connection.token}}]
+    file = os.path.join(children.folder, "token")
+    write_private(file, json.dumps({"apiVersion": "v1", "kind": "Config", "users": users}))
+    return file
+
+
+def _start_kubectl(connection: Connection, kubeconfigs: str, children: Children, *arguments: str) -> Child:
+    # The kubectl of k3s and of MicroK8s has a default of its own. The flag takes one file, which must exist.
+    flags = connection._replace(kubeconfig=kubeconfigs if os.path.isfile(kubeconfigs) else "").kubectl_flags()
+    env = {"KUBECONFIG": kubeconfigs, "KUBECTL_KUBERC": "false", "KUBERC": "off"}
+    return children.start(["kubectl", *arguments, *flags], env)

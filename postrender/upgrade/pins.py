@@ -23,7 +23,8 @@ def pin_respelled_text(stream: Stream, context: Context) -> None:
         for new in document.resources
         if new.name and not new.hooks
     ]
-    refused = _refused([policy.resource for _, policy in candidates if not policy.rules], context)
+    without_rules = (policy.resource for _, policy in candidates if context.rehearsal and not policy.rules)
+    refused = _refused([each for each in without_rules if not context.is_as_deployed(each)], context)
     for document, policy in candidates:
         new = policy.resource
         for old in policy.versions[:1]:

@@ -81,7 +81,7 @@ class ResolvedByUpgrade:
         for other in self._in_helms_order:
             if other is resource:
                 break
-            if self._resolves(other, resource, error, release) and self._is_changed(other, release):
+            if self._resolves(other, resource, error, release) and self._is_changed(other):
                 return f"this upgrade first changes {other.label}"
         return None
 
@@ -124,11 +124,9 @@ class ResolvedByUpgrade:
         needed = _allocated(refused)
         return not needed or bool(needed & (_allocated(live) - _allocated(other)))
 
-    def _is_changed(self, new: Resource, release: "LiveRelease") -> bool:
+    def _is_changed(self, new: Resource) -> bool:
         """Helm also puts back an object that is missing."""
-        old = self._context.revisions.deployed.find(new)
-        is_same = old and release.owner.marked(old.data) == release.owner.marked(new.data)
-        return not (is_same and self._context.live_version(new))
+        return not (self._context.is_as_deployed(new) and self._context.live_version(new))
 
     @cached_property
     def _in_helms_order(self) -> list[Resource]:

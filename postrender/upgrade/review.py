@@ -23,15 +23,17 @@ class Review:
     def __init__(self, stream: Stream, context: Context) -> None:
         self._stream, self._context = stream, context
         self._rulings = Rulings(stream, context)
+        self._edited: list[Resource] = []  # before the checksums
 
     def edit_before_checksums(self) -> None:
         """A digest must be of the data that a held ConfigMap keeps, and held labels are no change to a pod template."""
         stream, context = self._stream, self._context
         pin_respelled_text(stream, context)
         sources = config_sources(stream)
+        self._edited = [each for each in sources if not (context.live and context.is_as_deployed(each))]
         editor = Editor(stream, context, self._rulings, sources)
-        self._rulings.rehearse(sources)
-        editor.edit(sources)
+        self._rulings.rehearse(self._edited)
+        editor.edit(self._edited)
         for resource in (each.resource for each in context.config.workloads_in(stream) if each.rule.owns is not None):
             old = None if resource.hooks else context.revisions.deployed.find(resource)
             if old and get(old.data, SELECTOR) != get(resource.data, SELECTOR):
@@ -40,11 +42,14 @@ class Review:
     def finish(self) -> list[Decision | Finding]:
         """Makes the other edits, and decides about the result. The checksums come first, as one changes a Job."""
         stream, context, rulings = self._stream, self._context, self._rulings
-        known, sources = self._concerned(), set(config_sources(stream))
+        known = self._concerned()
+        edited = set(self._edited)
         judged = stream.sent_by_helm() if context.live else [each for each in known if each.name and not each.hooks]
+        if context.rehearsal:
+            context.rehearsal.changes_nothing = all(map(context.is_as_deployed, judged))
         editor = Editor(stream, context, rulings, known)
         rulings.rehearse(judged)
-        editor.edit(each for each in dict.fromkeys(known + judged) if each not in sources)
+        editor.edit(each for each in dict.fromkeys(known + judged) if each not in edited)
         editor.follow_remaining_references()
         rulings.rehearse(judged)
         decisions = [rulings.of(resource, may_edit=False) for resource in judged]

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.commands import POSTRENDER, ok, wrap_program
+from support.commands import POSTRENDER, ok, run, wrap_program
 from support.controlplane import control_plane, free_ports, write_kubeconfig
 from support.objects import (
     asking,
@@ -16,6 +16,7 @@ from support.objects import (
     job,
     pod_spec,
     secret,
+    service,
     workload,
 )
 from support.relay import DROP, refusal
@@ -24,7 +25,7 @@ from support.relay import DROP, refusal
 def test_with_no_rehearsal_only_a_changed_immutable_field_costs_a_request(release, relay):
     ok(release.upgrade([binding(), workload()]))
     ok(release.upgrade([binding(subjects=["bob"]), workload(replicas=2)], args=["--skip=rehearsal"], env=relay.env))
-    assert relay.from_postrender == []
+    assert not any("/rolebindings" in each.path or "/deployments" in each.path for each in relay.from_postrender)
     ok(release.upgrade([binding("edit")], env=relay.env))
     assert any(request.is_dry_run for request in relay.from_postrender)
     assert not any(request.is_write for request in relay.from_postrender)
@@ -121,3 +122,61 @@ def test_no_secret_value_appears_in_any_output_of_a_blocked_or_failed_run(releas
     ]
     for value in ("hunter2", "b2xkLWh1bnRlcjI", "bmV3LWh1bnRlcjI"):
         assert value not in "".join(texts)
+
+
+@pytest.mark.parametrize("helm", [4], indirect=True)
+def test_an_unchanged_object_gets_a_dry_run_only_if_the_upgrade_changes_another(release, relay):
+    def dry_runs(subject):
+        relay.requests.clear()
+        ok(release.upgrade([binding(subjects=[subject]), service()], env=relay.env))
+        return {request.path.rpartition("/")[2] for request in relay.from_postrender if request.is_dry_run}
+
+    ok(release.upgrade([binding(), service()]))
+    assert dry_runs("alice") == set()
+    assert dry_runs("bob") == {"access", "web"}
+
+
+def test_a_kubectl_with_a_default_of_its_own_goes_where_helm_goes(release, other_cluster, tmp_path):
+    ok(release.upgrade([binding()]))
+    (tmp_path / ".kube").mkdir()
+    shutil.copy(release.cluster.kubeconfig, tmp_path / ".kube/config")
+    path = wrap_program(tmp_path, "kubectl", f'set -- --kubeconfig="{other_cluster.kubeconfig}" "$@"')
+    result = ok(release.upgrade([binding("edit")], env={"KUBECONFIG": None, "HOME": tmp_path, "PATH": path}))
+    assert "renamed" in result.stderr
+
+
+def test_an_empty_namespace_is_the_kubeconfigs(release, tmp_path):
+    ok(release.upgrade([binding()]))
+    config = json.loads(release.cluster.kubeconfig.read_text())
+    config["contexts"][0]["context"]["namespace"] = release.namespace
+    (tmp_path / "config").write_text(json.dumps(config))
+    release.write([binding("edit")])
+    command = ("helm", "upgrade", "rel", release.chart, "-n", "", "--post-renderer=postrender")
+    assert "renamed" in ok(run(*command, env={"KUBECONFIG": tmp_path / "config", "HELM_NAMESPACE": "other"})).stderr
+
+
+def test_a_token_keeps_the_rest_of_the_kubeconfigs_user(release, tmp_path):
+    ok(release.upgrade([binding()]))
+    ok(release.kubectl("create", "role", "reader", "--verb=get,list", "--resource=secrets,rolebindings"))
+    ok(release.kubectl("create", "rolebinding", "reader", "--role=reader", "--user=reader"))
+    config = json.loads(release.cluster.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": "expired", "as": "reader"}
+    (tmp_path / "config").write_text(json.dumps(config))
+    release.write([binding("edit")])
+    env = {"KUBECONFIG": tmp_path / "config", "HELM_KUBETOKEN": release.cluster.token}
+    command = ("template", "rel", release.chart, "--is-upgrade", "--post-renderer=postrender")
+    assert "you may not patch it" in ok(release.helm(*command, env=env)).stderr
+
+
+def test_nothing_is_recreated_where_our_flags_disagree_with_helms(release, other_cluster, tmp_path):
+    ok(release.upgrade([service()]))
+    uid, new = release.uid("service/web"), [service(clusterIP="None")]
+    env = {"KUBECONFIG": write_kubeconfig(tmp_path / "both", {"target": release.cluster, "other": other_cluster})}
+    other_file = f"--kubeconfig={other_cluster.kubeconfig}"
+    for flag in ("--release=other", "--namespace=other", "--kube-context=other", other_file):
+        result = release.upgrade(new, args=["--recreate", flag], env=env)
+        assert f"{flag.partition('=')[0]} differs from Helm's" in result.stderr
+    assert (release.uid("service/web"), release.revisions()) == (uid, 1)
+    same = ["--release=rel", f"--namespace={release.namespace}", "--kube-context=target"]
+    ok(release.upgrade(new, args=["--recreate", *same], env=env))
+    assert release.uid("service/web") != uid
