@@ -82,7 +82,7 @@ def test_with_no_kubectl_the_table_decides_and_says_so(release):
 
 
 def test_with_no_right_to_patch_the_table_decides_and_says_so(release):
-    ok(release.upgrade([job()]))
+    ok(release.upgrade([job(suspend=True)]))
     ok(release.kubectl("create", "role", "reader", "--verb=get,list", "--resource=secrets,jobs"))
     ok(release.kubectl("create", "rolebinding", "reader", "--role=reader", "--user=reader"))
     new, env = [job(pod=pod_spec(container(image="app:2")))], {"HELM_KUBEASUSER": "reader"}

@@ -1,0 +1,40 @@
+"""Decisions for given verdicts, in the process and with no server."""
+
+from types import SimpleNamespace
+
+from postrender.config.load import Config
+from postrender.config.settings import Settings
+from postrender.context import Context
+from postrender.helm.baseline import Baseline
+from postrender.helm.command_line import CommandLine
+from postrender.helm.hooks import PreUpgradeHooks
+from postrender.helm.revisions import Revisions
+from postrender.kube.errors import ApiError
+from postrender.manifest.resource import Resource
+from postrender.manifest.stream import Stream
+from support.commands import text_of
+
+
+def error(reason, message="", field=None):
+    causes = [{"field": field, "reason": "FieldValueInvalid", "message": "Invalid value"}] if field else []
+    return ApiError("update", reason, {"message": message, "details": {"causes": causes}})
+
+
+def scene(old, new, *helm_flags, is_live=False, **settings):
+    """Returns the new stream and its context. With `is_live`, the cluster holds just the old objects."""
+    deployed, stream = Stream(text_of(old)), Stream(text_of(new))
+    baseline = Baseline("shop", "revision 1", deployed, "rel")
+    line = CommandLine(["upgrade", "rel", "chart", *helm_flags])
+    revisions = Revisions([deployed], stream, "shop")
+    context = Context(Config({}, []), Settings(**settings), baseline, revisions, helm_line=line)
+    if not is_live:
+        return stream, context
+    live = {Resource(each).ref: Resource(each) for each in old}
+    release = SimpleNamespace(
+        owner=baseline.owner,
+        line=line,
+        cluster=SimpleNamespace(list_of=lambda kind: SimpleNamespace(items=[])),
+        rehearsal=SimpleNamespace(live=live.get, live_if_readable=live.get),
+        hooks=PreUpgradeHooks(lambda: stream),
+    )
+    return stream, context._replace(live=release)
