@@ -125,6 +125,7 @@ class Document:
 class Stream:
     def __init__(self, text: str, origin: str = "the input") -> None:
         self.origin = origin
+        self._text = text
         self.alias_budget = AliasBudget()
         # Keeping a document's positions saves a parse when it is edited, but takes many times its size.
         self.room_for_positions = 500_000
@@ -133,7 +134,7 @@ class Stream:
         self.documents = [Document(text[start:end], number, self) for number, (start, end) in enumerate(spans, 1)]
 
     def unedited(self) -> "Stream":
-        return Stream("".join(document.text for document in self.documents), self.origin)
+        return Stream(self._text, self.origin)
 
     def everything(self) -> list[Resource]:
         return [resource for document in self.documents for resource in document.resources]

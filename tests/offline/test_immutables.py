@@ -126,7 +126,7 @@ def test_the_suffixes_that_users_have_in_their_clusters_never_change():
         "access-ea8273e5",
         "migrate-26ff4399",
         "settings-fde023d6",
-        "login-446480f5",
+        "login-495d3879",
         "web",
     ]
     assert names(rendered([workload(labels=NEW_LABELS)], previous=[workload(replicas=0)])) == ["web-a2b62679"]

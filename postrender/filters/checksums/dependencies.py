@@ -1,11 +1,12 @@
 """What a workload reads, and which of that the chart renders."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from postrender.config.load import Workload
 from postrender.config.rules import ChecksumMode
+from postrender.config.settings import ObjectPattern
 from postrender.digests import checksum_key
 from postrender.filters.checksums.content import config_files, other_files
 from postrender.manifest.index import Index
@@ -31,6 +32,7 @@ class Dependency(NamedTuple):
     is_optional: bool  # whether a pod starts without it
     is_declared: bool  # whether postrender/depends-on names it
     is_reloaded: bool  # whether a sidecar makes the pod see its changes
+    is_opted_out: bool  # by --no-checksum
 
     @property
     def label(self) -> str:
@@ -53,7 +55,7 @@ class Dependency(NamedTuple):
     def is_wanted(self) -> bool:
         """Whether a change to it should roll the workload."""
         choice = opted(self.source.annotations.get(OPT)) if self.source else None
-        return not self.is_reloaded if choice is None else choice
+        return not self.is_opted_out and (not self.is_reloaded if choice is None else choice)
 
     def files_in(self, version: Resource | None) -> dict[str, bytes]:
         """What the workload gets from that version of the object."""
@@ -70,11 +72,19 @@ class Dependency(NamedTuple):
 class Sources:
     """The objects of a stream that a workload can depend on."""
 
-    def __init__(self, stream: Stream, namespace: str, reloaders: list[str], with_hooks: bool = True) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        namespace: str,
+        reloaders: list[str],
+        with_hooks: bool = True,
+        opted_out: Sequence[ObjectPattern] = (),
+    ) -> None:
         self._stream = stream
         self._namespace = namespace
         self._reloaders = reloaders
         self._with_hooks = with_hooks
+        self._opted_out = opted_out
         self._config = self._index(config_sources(stream))
 
     def dependencies_of(self, pod: Workload) -> list[Dependency]:
@@ -106,6 +116,7 @@ class Sources:
                 is_declared=any(read in declared for read in its_reads),
                 # Variables and subPath mounts never see new content, whatever reloads.
                 is_reloaded=bool(volumes & reloaded) and None not in volumes and not volumes & with_sub_path,
+                is_opted_out=any(pattern.covers(kind, name) for pattern in self._opted_out),
             )
             dependencies.append(dependency)
         return sorted(dependencies, key=lambda dependency: dependency.label)

@@ -33,7 +33,9 @@ class History:
         self.is_helm_3 = bool(self._latest and not self._latest.read_by_helm_4)
         # `helm template` prints hooks, but a plan is about the upgrade, in which Helm 3 sends none.
         with_hooks = not (self.is_helm_3 and context.settings.is_plan)
-        self.sources = Sources(stream, context.namespace, context.config.reloaders, with_hooks)
+        self.sources = Sources(
+            stream, context.namespace, context.config.reloaders, with_hooks, context.settings.no_checksum
+        )
 
     def workload(self, pod: Workload) -> Workload | None:
         """The deployed version."""
