@@ -41,3 +41,22 @@ class Finding(NamedTuple):
     source: str | None = None  # the ConfigMap or Secret behind a checksum or a roll
     details: tuple[str, ...] = ()  # lines that are safe to print, such as the server's reason for each field
     is_ahead_of_helm: bool = False  # whether it tells of a change that postrender makes in the cluster
+
+
+_ORDER = {kind: place for place, kind in enumerate(FindingType)}
+
+
+def by_object(findings: list[Finding]) -> dict[Resource | None, list[Finding]]:
+    """In the order of the stream, with the findings about no one object last."""
+
+    def place(finding: Finding) -> tuple[float, int]:
+        document = finding.resource and finding.resource.document
+        return document.number if document else float("inf"), _ORDER[finding.type]
+
+    distinct = {
+        (finding.resource, finding.type, finding.message, repr(finding.changes)): finding for finding in findings
+    }
+    groups: dict[Resource | None, list[Finding]] = {}
+    for finding in sorted(distinct.values(), key=place):
+        groups.setdefault(finding.resource, []).append(finding)
+    return groups

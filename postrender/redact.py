@@ -14,8 +14,9 @@ from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
 # Shorter values, such as "true" or a port, would blank out unrelated text. So would short lines of a longer value.
-_SHORTEST_VALUE = 6
+SHORTEST_VALUE = 6
 _SHORTEST_LINE = 20
+_LONGEST_OVERLAP = 200  # of two values in a text; without a limit, repetitive text would take quadratic time
 _LONGEST_TO_ESCAPE = 10_000  # a longer value is hidden line by line
 _GO_JSON = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&\u2028\u2029"}
 _GO_QUOTE = {code: f"\\x{code:02x}" for code in range(32)} | {
@@ -43,35 +44,64 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Replaces each Secret value in the text, whether plain, escaped or in base64."""
-        text = _BASE64.sub(self._hide_encoded_value, text) if self._values_by_start else text
-        starts = {text[at : at + _SHORTEST_VALUE] for at in range(len(text))}
-        candidates = {value for start in starts for value in self._values_by_start.get(start, ())}
-        for value in sorted(candidates, key=len, reverse=True):
-            text = text.replace(value, HIDDEN)
-        return text
-
-    def _hide_encoded_value(self, word: re.Match[str]) -> str:
-        return HIDDEN if any(self.text(each) != each for each in _decodings(word[0])) else word[0]
+        return self._values.hidden_in(text)
 
     @cached_property
-    def _values_by_start(self) -> dict[str, list[str]]:
-        """Every spelling of every Secret value, by its first characters."""
-        values = set()
-        for stream in self._streams:
-            for secret in stream.select({"Secret"}):
-                values |= {str(value) for value in get_map(secret.data, "/data").values() if len(str(value)) > 8}
-                for content in secret.content().values():
-                    text = content.decode(errors="replace").strip()
-                    if len(text) >= _SHORTEST_VALUE:
-                        values |= {b64encode(content).decode(), *_escaped(text)}
-                    values |= {line.strip() for line in text.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
-        by_start: dict[str, list[str]] = {}
-        for value in values:
-            by_start.setdefault(value[:_SHORTEST_VALUE], []).append(value)
-        return by_start
+    def _values(self) -> "SecretValues":
+        secrets = (secret for stream in self._streams for secret in stream.select({"Secret"}))
+        return SecretValues(spelling for secret in secrets for spelling in spellings_in(secret))
 
 
-def _escaped(text: str) -> set[str]:
+class SecretValues:
+    """Finds any of many values in a text, in one pass. Values under 6 characters are left out."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._values = {value for value in values if len(value) >= SHORTEST_VALUE}
+        self._ends = {(len(value), value[-SHORTEST_VALUE:]) for value in self._values}
+        lengths: dict[str, set[int]] = {}
+        for value in self._values:
+            lengths.setdefault(value[:SHORTEST_VALUE], set()).add(len(value))
+        self._lengths_by_start = {start: sorted(some, reverse=True) for start, some in lengths.items()}
+
+    def hidden_in(self, text: str) -> str:
+        if not self._values:
+            return text
+        text = _BASE64.sub(self._hide_encoded_value, text)
+        parts = []
+        shown_from = 0
+        for start, end in self._spans(text):
+            if start >= shown_from:
+                parts += [text[shown_from:start], HIDDEN]
+            shown_from = max(shown_from, end)
+        return "".join(parts) + text[shown_from:]
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        search_from = 0
+        for start in range(len(text) - SHORTEST_VALUE + 1):
+            lengths = self._lengths_by_start.get(text[start : start + SHORTEST_VALUE])
+            for length in lengths if lengths and start >= search_from else ():
+                end = start + length
+                if (length, text[end - SHORTEST_VALUE : end]) in self._ends and text[start:end] in self._values:
+                    yield start, end
+                    search_from = end - _LONGEST_OVERLAP
+                    break
+
+    def _hide_encoded_value(self, word: re.Match[str]) -> str:
+        return HIDDEN if any(self.hidden_in(each) != each for each in _decodings(word[0])) else word[0]
+
+
+def spellings_in(secret: Resource) -> Iterator[str]:
+    """Each of the Secret's values, in every form in which a chart may repeat it."""
+    yield from (str(value) for value in get_map(secret.data, "/data").values() if len(str(value)) > 8)
+    for content in secret.content().values():
+        text = content.decode(errors="replace").strip()
+        if len(text) >= SHORTEST_VALUE:
+            yield b64encode(content).decode()
+            yield from escaped(text)
+        yield from (line.strip() for line in text.splitlines() if len(line.strip()) >= _SHORTEST_LINE)
+
+
+def escaped(text: str) -> set[str]:
     """As a chart's `quote`, `squote`, `toJson`, `toYaml`, `urlquery` and `html` write it, once or twice over."""
 
     def once(text: str) -> set[str]:

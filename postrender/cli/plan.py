@@ -3,23 +3,65 @@
 from postrender.cli.invocation import Invocation, require_objects
 from postrender.cli.options import Output
 from postrender.cli.output.diff import diffs
-from postrender.cli.output.json_report import as_json, write_report
+from postrender.cli.output.json_report import as_json
+from postrender.cli.output.plan_markdown import plan_markdown
 from postrender.cli.output.plan_text import plan_text
 from postrender.cli.output.streams import write_out
 from postrender.cli.output.style import Style
-from postrender.cli.review import review
+from postrender.cli.review import Process, review
+from postrender.context import Context
+from postrender.files import write_private
+from postrender.findings import Finding, FindingType
+from postrender.manifest.stream import Stream
+from postrender.pipeline import Result, process
+from postrender.plan.build import build_plan
+from postrender.plan.read_only import UNCONFIRMED, ClusterWithoutDryRuns, may_only_read
+from postrender.upgrade.bypassed import bypass_notice
+from postrender.upgrade.decisions import Unjudged
+
+_BLOCKED = 1
+_HAS_CHANGES = 3
 
 
 def plan(invocation: Invocation) -> int:
     arguments = invocation.arguments
     stream = invocation.read_manifests()
     require_objects(stream)
-    result, _ = review(invocation, stream)
+    result, work = review(invocation, stream, _process_for_plan(invocation, stream))
     documents = stream.render()
     diff = "".join(diffs(result, documents)) if arguments.diff else None
-    write_report(result, arguments.report, diff)
+    model = build_plan(result, has_work=bool(work))
+    if arguments.report:
+        write_private(arguments.report, as_json(model, diff))
     if arguments.output is Output.JSON:
-        write_out([as_json(result, diff)])
+        write_out([as_json(model, diff)])
+    elif arguments.output is Output.MARKDOWN:
+        write_out([plan_markdown(model, diff, arguments.quiet, arguments.verbose)])
     else:
-        write_out([plan_text(result, diff, Style.of_terminal(1), arguments.quiet)])
-    return int(result.blocked)
+        write_out([plan_text(model, diff, Style.of_terminal(1), arguments.quiet, arguments.verbose)])
+    if model.is_blocked:
+        return _BLOCKED
+    return _HAS_CHANGES if arguments.exit_code and model.has_changes else 0
+
+
+def _process_for_plan(invocation: Invocation, stream: Stream) -> Process:
+    """The upgrade's own pipeline, with what only a plan says. For a user who may only read, it swaps the cluster."""
+    context = invocation.context_for(stream, ())
+    notices = []
+    is_read_only = False
+    if context.live and may_only_read(context.live.cluster, stream):
+        is_read_only = True
+        invocation.access.cluster = ClusterWithoutDryRuns(context.live.cluster, context)
+        notices.append(Finding(FindingType.NOTE, None, UNCONFIRMED))
+    if context.baseline.latest and (
+        notice := bypass_notice(invocation.access.release, context.config, context.settings)
+    ):
+        notices.append(Finding(FindingType.WARNING, None, notice))
+
+    def process_for_plan(stream: Stream, context: Context) -> Result:
+        result = process(stream, context).adding(*notices)
+        if is_read_only:  # the one note covers the objects that the user may not even read
+            return result._replace(decisions=[each for each in result.decisions if not isinstance(each, Unjudged)])
+        return result
+
+    return process_for_plan

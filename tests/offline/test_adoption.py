@@ -51,7 +51,7 @@ def test_the_annotation_that_remembers_an_adoption_never_changes(adopted):
     [
         ({"mode": "b"}, ["web"], {"ConfigMap/settings changed"}),
         ({"password": "second"}, ["web", "db"], {"Secret/login changed"}),
-        ({"image": "app:2"}, ["web"], {"its pod template changed"}),
+        ({"image": "app:2"}, ["web"], {"its pod template changed: image"}),
     ],
 )
 def test_a_change_gives_exactly_its_readers_their_checksums(adopted, is_adopted_earlier, change, readers, causes):

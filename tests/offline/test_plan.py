@@ -8,6 +8,9 @@ import pytest
 from support.commands import POSTRENDER, ok, on_terminal, postrender, rendered, text_of
 from support.objects import binding, configmap, container, job, obj, pod_spec, reading, secret, statefulset, workload
 
+from postrender.cli.output.plan_words import HOW_TO_END
+from postrender.plan.model import DepartureType
+
 PASSWORD = "hunter2-hunter2"
 
 
@@ -18,15 +21,21 @@ def test_the_plan_says_what_happens_to_each_object_and_why():
     new = [configmap(data={"a": "2"}), workload(pod=reading()), api, binding("edit"), *steady]
     assert ok(postrender(new, "plan", previous=deployed)).stdout == (
         "Compared with previous.yaml.\n\n"
-        "Deployment/web\n"
-        "  roll      ConfigMap/settings changed\n\n"
-        "Deployment/api\n"
-        "  roll      its pod template changed\n\n"
         "RoleBinding/access\n"
         "  rename    renamed to access-a6b01af8, as an immutable field changed\n"
         '              roleRef.name: "view" -> "edit"\n'
         "  note      the built-in table alone judged its immutable fields: --previous asks no server\n\n"
-        "Plan: 2 to roll, 1 renamed.\n"
+        "ConfigMap/settings\n"
+        '  change    data.a: "1" -> "2"\n\n'
+        "Deployment/web\n"
+        "  roll      ConfigMap/settings changed\n\n"
+        "Deployment/api\n"
+        '  change    spec.template.spec.containers[main].image: "app:1" -> "app:2"\n'
+        "  roll      its pod template changed: image\n\n"
+        "The release stands apart from its chart\n"
+        "  name      RoleBinding/access: it lives under the name access-a6b01af8\n"
+        f"            {HOW_TO_END[DepartureType.NAME]}\n\n"
+        "Plan: 1 to rename, 2 to change, 2 to roll.\n"
     )
 
 
@@ -46,7 +55,7 @@ def test_a_blocked_plan_exits_1_and_its_json_is_the_filters_report():
     assert plan.returncode == postrender(new, "--report=report.json", previous=old).returncode == 1
     report = json.loads(plan.stdout)
     assert report == json.loads(Path("report.json").read_text())
-    assert list(report) == ["version", "comparedWith", "blocked", "findings", "totals", "diff"]
+    assert report.keys() > {"version", "comparedWith", "blocked", "findings", "totals", "diff"}
     assert (report["version"], report["blocked"], report["totals"]["block"]) == (1, True, 1)
     block = report["findings"][0]
     assert list(block) == ["type", "object", "message", "source", "changes", "ways", "details"]
@@ -71,7 +80,7 @@ def test_the_diff_shows_postrenders_edits():
     assert "\n+        checksum.postrender/configmap-settings: " in text
 
 
-@pytest.mark.parametrize("output", ["text", "json"])
+@pytest.mark.parametrize("output", ["text", "json", "markdown"])
 def test_no_secret_value_is_shown_wherever_the_chart_repeats_it(output):
     def chart(password):
         encoded = base64.b64encode(password.encode()).decode()

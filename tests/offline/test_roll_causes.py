@@ -85,7 +85,10 @@ def test_a_workload_that_depends_on_another_does_not_see_that_ones_checksums():
 
     deployed = rendered(chart("app:1"))
     assert said("roll", chart("app:1"), previous=deployed) == []
-    assert said("roll", chart("app:2"), previous=deployed) == ["its pod template changed", "Deployment/api changed"]
+    assert said("roll", chart("app:2"), previous=deployed) == [
+        "its pod template changed: image",
+        "Deployment/api changed",
+    ]
     (cause,) = said("roll", chart("app:1"), previous=deployed, env=key("one"))
     assert "POSTRENDER_HMAC_KEY" in cause
 
@@ -157,7 +160,32 @@ def test_a_pod_spec_with_no_template_gets_no_config_line_and_one_that_reads_noth
     assert findings([configmap(), batch(template={"spec": pod_spec()})]) == []
 
 
-@pytest.mark.parametrize(("image", "causes"), [("app:1", []), ("app:2", ["its pod template changed"])])
+@pytest.mark.parametrize(("image", "causes"), [("app:1", []), ("app:2", ["its pod template changed: image"])])
 def test_the_labels_that_a_recreate_gives_the_running_pods_are_no_roll(image, causes):
     new = workload(labels={"app": "new"}, pod=pod_spec(container(image=image)))
     assert said("roll", [new], "--recreate", previous=[workload()]) == causes
+
+
+def annotated(value, **fields):
+    web = workload(pod=reading(), **fields)
+    web["spec"]["template"]["metadata"]["annotations"] = {"checksum/secret": value}
+    return [configmap(), web]
+
+
+@pytest.mark.parametrize("args", [[], ["--adopt"]])
+def test_the_charts_own_checksum_is_named_and_not_the_first_checksum(args):
+    causes = said("roll", annotated("b"), *args, previous=annotated("a"))
+    assert causes == ["its pod template changed: annotation checksum/secret"]
+
+
+def test_no_pods_and_an_empty_field_are_no_roll():
+    assert said("roll", annotated("b", replicas=0), previous=rendered(annotated("a"))) == []
+    assert said("roll", [workload(pod=pod_spec(container(env=[]), nodeSelector={}))], previous=[workload()]) == []
+
+
+def test_a_paused_workload_is_warned_of_only_when_its_template_changes():
+    deployed = rendered(annotated("a", paused=True))
+    assert said("warning", annotated("a", paused=True), previous=deployed) == []
+    for new in (annotated("b", paused=True), [configmap(data={"a": "2"}), annotated("a", paused=True)[1]]):
+        (warning,) = said("warning", new, previous=deployed)
+        assert warning.endswith("it is paused")

@@ -1,32 +1,34 @@
 """A unified diff of postrender's own edits, with Secret values hidden."""
 
 from collections.abc import Iterator
-from difflib import unified_diff
 
 from postrender.findings import HIDDEN
 from postrender.manifest.pointer import get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.splice import block_lines
 from postrender.pipeline import Result
-from postrender.redact import Redactor
+from postrender.plan.line_diff import Lines, unified_diff
+from postrender.plan.objects import secrets_in_view
+from postrender.plan.privacy import Privacy
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def diffs(result: Result, rendered: list[str]) -> Iterator[str]:
-    redactor = Redactor([result.stream, *result.context.baseline.streams])
+    privacy = Privacy(secrets_in_view(result))
     for document, text in zip(result.stream.documents, rendered, strict=True):
         if text == document.text:
             continue
-        before, after = document.text.splitlines(), text.splitlines()
+        before = document.text.splitlines()
+        after = text.splitlines()
         pairs = list(zip(document.original(), document.resources, strict=True))
         if any(resource.kind == "Secret" for pair in pairs for resource in pair):
             # Its text may spread a value over lines in any style, so it is written afresh.
             before = [line for old, _ in pairs for line in _masked(old, old)]
             after = [line for old, new in pairs for line in _masked(new, old)]
         label = ", ".join(resource.label for resource in document.resources)
-        lines = list(unified_diff(before, after, f"{label} (chart)", f"{label} (post-rendered)", n=2, lineterm=""))
-        yield from (line + "\n" for line in [*lines[:2], *map(redactor.text, lines[2:])])
+        if lines := list(unified_diff(Lines(before, privacy.lines(before)), Lines(after, privacy.lines(after)))):
+            yield from (f"{line}\n" for line in (f"--- {label} (chart)", f"+++ {label} (post-rendered)", *lines))
 
 
 def _masked(resource: Resource, original: Resource) -> list[str]:

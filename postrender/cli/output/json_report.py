@@ -1,47 +1,82 @@
-"""The findings as JSON, version 1. Programs read these keys, so each is spelled out here."""
+"""The plan as JSON, version 1. Programs read these keys, so each is spelled out here."""
 
 import json
 from typing import Any
 
-from postrender.cli.output.notices import by_object, totals
+from postrender.cli.output.notices import totals
 from postrender.files import write_private
-from postrender.findings import Finding
+from postrender.findings import Finding, ShownChange
+from postrender.manifest.resource import Resource
 from postrender.pipeline import Result
+from postrender.plan.model import Action, Departure, FieldChange, ObjectPlan, Plan
 
 
 def write_report(result: Result, path: str | None, diff: str | None = None) -> None:
     if path:
-        write_private(path, as_json(result, diff))
+        from postrender.plan.build import build_plan
+
+        write_private(path, as_json(build_plan(result), diff))
 
 
-def as_json(result: Result, diff: str | None = None) -> str:
-    baseline = result.context.baseline
+def as_json(plan: Plan, diff: str | None = None) -> str:
     report = {
         "version": 1,
-        "comparedWith": baseline.description if baseline.deployed else None,
-        "blocked": result.blocked,
-        "findings": [_finding(finding) for group in by_object(result.findings).values() for finding in group],
-        "totals": {kind.value: count for kind, count in totals(result.findings).items()},
+        "release": plan.release,
+        "namespace": plan.namespace,
+        "chart": plan.chart,
+        "revision": plan.revision,
+        "comparedWith": plan.compared_with,
+        "blocked": plan.is_blocked,
+        "hasChanges": plan.has_changes,
+        "objects": [_object(each) for each in plan.objects if each.action is not Action.NONE],
+        "departures": list(map(_departure, plan.departures)),
+        "findings": list(map(_finding, plan.findings)),
+        "totals": {kind.value: count for kind, count in totals(plan.findings).items()},
         "diff": diff,
     }
     return json.dumps(report, indent=2) + "\n"
 
 
+def _object(plan: ObjectPlan) -> dict[str, Any]:
+    return {
+        "action": plan.action.value,
+        "object": _identity(plan.resource),
+        "missing": plan.is_missing,
+        "changes": [_change(each) | {"diff": list(each.diff), "drift": each.is_drift} for each in plan.fields],
+        "folded": sorted(fold.value for fold in plan.folds),
+    }
+
+
+def _departure(departure: Departure) -> dict[str, Any]:
+    return {
+        "type": departure.type.value,
+        "object": _identity(departure.resource),
+        "message": departure.message,
+        "changes": list(map(_change, departure.changes)),
+    }
+
+
 def _finding(finding: Finding) -> dict[str, Any]:
-    resource = finding.resource
-    identity = resource and {
+    return {
+        "type": finding.type.value,
+        "object": finding.resource and _identity(finding.resource),
+        "message": finding.message,
+        "source": finding.source,
+        "changes": list(map(_change, finding.changes)),
+        "ways": list(finding.ways),
+        "details": list(finding.details),
+    }
+
+
+def _identity(resource: Resource) -> dict[str, Any]:
+    return {
         "group": resource.group,
         "kind": resource.kind,
         "namespace": resource.namespace or None,
         "name": resource.chart_name,
         "renderedName": resource.name,
     }
-    return {
-        "type": finding.type.value,
-        "object": identity,
-        "message": finding.message,
-        "source": finding.source,
-        "changes": [{"field": change.field, "old": change.old, "new": change.new} for change in finding.changes],
-        "ways": list(finding.ways),
-        "details": list(finding.details),
-    }
+
+
+def _change(change: ShownChange | FieldChange) -> dict[str, Any]:
+    return {"field": change.field, "old": change.old, "new": change.new}

@@ -4,12 +4,12 @@ import json
 from collections.abc import Container
 from typing import Any
 
+from postrender.cli.output.style import printable
 from postrender.findings import HIDDEN, Finding, FindingType
-from postrender.manifest.resource import Resource
+from postrender.findings import by_object as by_object
 from postrender.pipeline import Result
 from postrender.upgrade.decisions import Block
 
-_ORDER = {kind: place for place, kind in enumerate(FindingType)}
 _COUNTED_SINGLY = (FindingType.WARNING, FindingType.NOTE)
 # These are in the output for anyone to see.
 _ONLY_IN_PLANS = {FindingType.CHECKSUM, FindingType.PATCH, FindingType.DELETE}
@@ -17,22 +17,6 @@ _ONLY_IN_PLANS = {FindingType.CHECKSUM, FindingType.PATCH, FindingType.DELETE}
 _LISTED_IN_FULL = (FindingType.BLOCK, FindingType.HOLD)
 _MAX_CHANGES = 5
 _MAX_VALUE_LENGTH = 100
-
-
-def by_object(findings: list[Finding]) -> dict[Resource | None, list[Finding]]:
-    """In the order of the stream, with the findings about no one object last."""
-
-    def place(finding: Finding) -> tuple[float, int]:
-        document = finding.resource and finding.resource.document
-        return document.number if document else float("inf"), _ORDER[finding.type]
-
-    distinct = {
-        (finding.resource, finding.type, finding.message, repr(finding.changes)): finding for finding in findings
-    }
-    groups: dict[Resource | None, list[Finding]] = {}
-    for finding in sorted(distinct.values(), key=place):
-        groups.setdefault(finding.resource, []).append(finding)
-    return groups
 
 
 def totals(findings: list[Finding]) -> dict[FindingType, int]:
@@ -46,7 +30,7 @@ def change_lines(finding: Finding) -> list[str]:
     lines = [f"{field}: {_brief(old)} -> {_brief(new)}" for field, old, new in finding.changes]
     if finding.type not in _LISTED_IN_FULL and len(lines) > _MAX_CHANGES:
         lines[_MAX_CHANGES:] = [f"and {len(lines) - _MAX_CHANGES} more"]
-    return [*lines, *finding.details]
+    return [printable(line) for line in (*lines, *finding.details)]
 
 
 def blocks_for_findings(findings: list[Finding], types: Container[FindingType]) -> list[Block]:
@@ -74,7 +58,7 @@ def notices(result: Result, quiet: bool, has_finished_old_work: bool) -> str:
             "nothing else was changed after the earlier recreate" if has_finished_old_work else "nothing was changed"
         )
         lines.append(f"postrender: blocked, and {changes}. Under Helm, give an option as --post-renderer-args=OPTION")
-    return "".join(line + "\n" for line in lines)
+    return "".join(printable(line) + "\n" for line in lines)
 
 
 def _is_charts_doing(finding: Finding) -> bool:

@@ -1,70 +1,120 @@
-"""The plan, for people."""
+"""The plan, for a terminal or a log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from postrender.cli.output.notices import by_object, change_lines, totals
-from postrender.cli.output.style import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, Style
-from postrender.findings import Finding, FindingType
-from postrender.pipeline import Result
+from postrender.cli.output import plan_words as words
+from postrender.cli.output.notices import change_lines
+from postrender.cli.output.style import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, Style, printable
+from postrender.findings import Finding, FindingType, by_object
+from postrender.plan.model import Action, DepartureType, ObjectPlan, Plan
 
-# Each type's colour, and its words in the last line.
-_LOOKS = {
-    FindingType.ROLL: (GREEN, "to roll"),
-    FindingType.CHECKSUM: (GREEN, "with checksums"),
-    FindingType.RENAME: (MAGENTA, "renamed"),
-    FindingType.RECREATE: (MAGENTA, "recreated"),
-    FindingType.DELETE: (RED, "deleted"),
-    FindingType.HOLD: (BLUE, "held"),
-    FindingType.PATCH: (CYAN, "patched"),
-    FindingType.REWRITE: (CYAN, "rewritten"),
-    FindingType.BLOCK: (f"{BOLD};{RED}", "blocked"),
-    FindingType.WARNING: (YELLOW, "warnings"),
-    FindingType.NOTE: (DIM, None),
+_COLOURS = {
+    FindingType.BLOCK: f"{BOLD};{RED}",
+    FindingType.DELETE: RED,
+    FindingType.RECREATE: MAGENTA,
+    FindingType.RENAME: MAGENTA,
+    FindingType.PATCH: CYAN,
+    FindingType.ROLL: GREEN,
+    FindingType.CHECKSUM: GREEN,
+    FindingType.WARNING: YELLOW,
+    FindingType.NOTE: DIM,
+}
+_DEPARTURES = {
+    DepartureType.NAME: "name",
+    DepartureType.HELD: "hold",
+    DepartureType.HOST_PATH: "rewrite",
+    DepartureType.PATCH: "patch",
 }
 _DIFF_COLOURS = {"---": BOLD, "+++": BOLD, "@@": CYAN, "+": GREEN, "-": RED}
 _INDENT = " " * 12
+_SCREEN = 24  # lines
 
 
-def plan_text(result: Result, diff: str | None, style: Style, quiet: bool) -> str:
-    baseline = result.context.baseline
-    heading = f"Compared with {baseline.description}."
-    if not baseline.deployed:
-        why = baseline.description or "pass --release or --previous"
-        heading = f"Nothing to compare with, so immutable fields were not checked ({why})."
-    lines = [*(style.paint(line, DIM) for line in style.wrap(heading, 0)), ""]
-    for resource, findings in by_object(
-        [f for f in result.findings if not quiet or f.type is FindingType.BLOCK]
-    ).items():
-        elsewhere = resource and baseline.namespace and resource.namespace not in ("", baseline.namespace)
-        place = f" in {resource.namespace}" if resource and elsewhere else ""
-        lines.append(style.paint(resource.label if resource else "Release", BOLD) + place)
-        for at, finding in enumerate(findings):
-            lines += _finding_lines(finding, style, repeats=at > 0 and findings[at - 1].type == finding.type)
-        lines.append("")
-    if diff:
-        lines += [*(_paint_diff(line, style) for line in diff.splitlines()), ""]
-    return "\n".join([*lines, _totals_line(result, style)]) + "\n"
+def plan_text(plan: Plan, diff: str | None, style: Style, quiet: bool, verbose: bool) -> str:
+    """Paragraphs, the gravest first. With `quiet`, only the blocks."""
+    writer = _Writer(plan, style, verbose)
+    paragraphs = [writer.prose([words.comparison(plan)])]
+    if quiet:
+        paragraphs += writer.findings(each for each in plan.findings if each.type is FindingType.BLOCK)
+    else:
+        paragraphs += writer.findings(plan.release_findings)
+        paragraphs += [writer.of_object(each) for each in plan.objects if each.findings or not each.is_only_folded]
+        paragraphs += writer.findings(plan.minor_notes if verbose else ())
+        paragraphs += [writer.prose(words.folded_lines(plan, verbose)), list(writer.departures())]
+    paragraphs.append([writer.diff_line(line) for line in (diff or "").splitlines()])
+    summary = [f"{style.paint('Plan:', BOLD)} {style.paint(words.summary(plan), RED if plan.is_blocked else None)}."]
+    if sum(map(len, paragraphs)) > _SCREEN:  # a log is read from the top, and a terminal from the bottom
+        paragraphs.insert(0, summary)
+    return "\n\n".join("\n".join(lines) for lines in [*paragraphs, summary] if lines) + "\n"
 
 
-def _finding_lines(finding: Finding, style: Style, repeats: bool) -> Iterator[str]:
-    first, *rest = style.wrap(finding.message, len(_INDENT)) or [""]
-    yield "  " + style.paint(f"{finding.type.value:<10}", DIM if repeats else _LOOKS[finding.type][0]) + first
-    yield from (_INDENT + line for line in rest)
-    yield from (f"{_INDENT}  {line}" for line in change_lines(finding))
-    yield from (f"{_INDENT}> {style.paint(way, BOLD)}" for way in finding.ways)
+class _Writer:
+    def __init__(self, plan: Plan, style: Style, verbose: bool) -> None:
+        self._plan = plan
+        self._style = style
+        self._verbose = verbose
 
+    def prose(self, sentences: Iterable[str]) -> list[str]:
+        return [self._style.paint(line, DIM) for each in sentences for line in self._style.wrap(printable(each), 0)]
 
-def _paint_diff(line: str, style: Style) -> str:
-    return style.paint(line, next((code for start, code in _DIFF_COLOURS.items() if line.startswith(start)), None))
+    def findings(self, findings: Iterable[Finding]) -> list[list[str]]:
+        paragraphs = []
+        for resource, group in by_object(list(findings)).items():
+            heading = self._heading(words.title(resource, self._plan) if resource else "Release")
+            paragraphs.append([heading, *(line for finding in group for line in self._finding(finding))])
+        return paragraphs
 
+    def of_object(self, plan: ObjectPlan) -> list[str]:
+        """What stops or replaces it, then its fields, and then what follows from them."""
+        first = plan.findings_of(FindingType.BLOCK, FindingType.DELETE, FindingType.RECREATE, FindingType.RENAME)
+        lines = [self._heading(words.title(plan.resource, self._plan))]
+        lines += [line for finding in first for line in self._finding(finding)]
+        said = {line for finding in first for line in change_lines(finding)}
+        has_fields = self._plan.compared_with or self._verbose
+        fields = [line for line in words.field_lines(plan) if line not in said] if has_fields else []
+        if plan.is_missing:
+            fields.insert(0, words.MISSING)
+        word = plan.action if plan.action in (Action.CREATE, Action.HOOK) else Action.CHANGE
+        if fields or word is Action.CREATE:
+            lines.append(
+                self._lead(word.value, GREEN if word is Action.CREATE else BLUE, printable("".join(fields[:1])))
+            )
+            lines += [_INDENT + self._field_line(line) for line in fields[1:]]
+        later = (finding for finding in plan.findings if finding.type not in {each.type for each in first})
+        return lines + [line for finding in later for line in self._finding(finding)]
 
-def _totals_line(result: Result, style: Style) -> str:
-    counts = totals(result.findings)
-    parts = [
-        style.paint(
-            f"{counts[kind]} {'warning' if kind is FindingType.WARNING and counts[kind] == 1 else words}", colour
-        )
-        for kind, (colour, words) in _LOOKS.items()
-        if counts[kind] and words
-    ]
-    return f"{style.paint('Plan:', BOLD)} {', '.join(parts) or 'nothing to do'}."
+    def departures(self) -> Iterator[str]:
+        if self._plan.departures:
+            yield self._heading("The release stands apart from its chart")
+        for kind in DepartureType:
+            some = [each for each in self._plan.departures if each.type is kind]
+            for each in some:
+                yield from self._entry(
+                    _DEPARTURES[kind], BLUE, f"{words.title(each.resource, self._plan)}: {each.message}"
+                )
+                yield from (f"{_INDENT}  {printable(words.change_line(change))}" for change in each.changes)
+            if some:
+                advice = self._style.wrap(words.HOW_TO_END[kind], len(_INDENT))
+                yield from (_INDENT + self._style.paint(line, DIM) for line in advice)
+
+    def diff_line(self, line: str) -> str:
+        colour = next((code for start, code in _DIFF_COLOURS.items() if line.startswith(start)), None)
+        return self._style.paint(printable(line), colour)
+
+    def _field_line(self, line: str) -> str:
+        return "  " + self.diff_line(line[2:]) if line.startswith("  ") else printable(line)
+
+    def _finding(self, finding: Finding) -> Iterator[str]:
+        yield from self._entry(finding.type.value, _COLOURS.get(finding.type), finding.message)
+        yield from (f"{_INDENT}  {line}" for line in change_lines(finding))
+        yield from (f"{_INDENT}> {self._style.paint(printable(way), BOLD)}" for way in finding.ways)
+
+    def _entry(self, word: str, colour: str | None, message: str) -> list[str]:
+        first, *rest = self._style.wrap(printable(message), len(_INDENT)) or [""]
+        return [self._lead(word, colour, first), *(_INDENT + line for line in rest)]
+
+    def _lead(self, word: str, colour: str | None, text: str) -> str:
+        return f"  {self._style.paint(word, colour)}{' ' * (10 - len(word))}{text}".rstrip()
+
+    def _heading(self, text: str) -> str:
+        return self._style.paint(printable(text), BOLD)

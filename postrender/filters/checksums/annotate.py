@@ -18,7 +18,13 @@ from postrender.filters.checksums.dependencies import (
     wants_checksums,
 )
 from postrender.filters.checksums.history import History
-from postrender.filters.checksums.records import LIVE_CONFIG, adopted_key, annotation_pointer, put_live_digests
+from postrender.filters.checksums.records import (
+    LIVE_CONFIG,
+    adopted_key,
+    annotation_pointer,
+    checksums_of,
+    put_live_digests,
+)
 from postrender.filters.checksums.stamps import Stamper, Stamps
 from postrender.filters.checksums.unrendered import follows_live_config, lasting_stamps
 from postrender.filters.checksums.untracked_config import unfollowed_config
@@ -101,6 +107,8 @@ def _annotate(
         if not old:
             yield Finding(FindingType.CHECKSUM, resource, f"follows {_described(dependency)}", source=dependency.label)
     put_live_digests(resource, {each.key: stamp.live_digest for each, stamp in stamps.items() if stamp.live_digest})
+    if old and checksums_of(old.template) == checksums_of(pod.template):
+        return
     for case, reason in pod.rule.warnings:
         if case.holds_for(resource):
             yield Finding(FindingType.WARNING, resource, f"a new checksum will not restart all of its pods: {reason}")

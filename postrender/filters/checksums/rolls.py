@@ -11,11 +11,11 @@ from postrender.filters.checksums.claims import claim_warnings
 from postrender.filters.checksums.content import has_same_files
 from postrender.filters.checksums.dependencies import DEPENDS_ON, OPT, Dependency, wants_checksums
 from postrender.filters.checksums.history import History
-from postrender.filters.checksums.records import LIVE_CONFIG, checksums_of, recorded_digests, without_checksums
+from postrender.filters.checksums.records import LIVE_CONFIG, checksums_of, recorded_digests
+from postrender.filters.checksums.template_changes import template_changes
 from postrender.findings import Finding, FindingType
 from postrender.helm.respelling import is_respelling
-from postrender.manifest.differences import differences
-from postrender.manifest.pointer import get_map, join
+from postrender.manifest.pointer import get, get_map
 from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.selector import terms
 from postrender.manifest.stream import Stream
@@ -29,11 +29,20 @@ def explain_rolls(stream: Stream, context: Context, recreated: Container[Resourc
     rolling = []
     for pod in context.config.workloads_in(stream):
         rolls = pod.rule.checksums is ChecksumMode.ALWAYS or checksums_of(pod.template)
-        old = history.workload(pod) if rolls and not pod.resource.hooks else None
+        has_pods = not pod.resource.hooks and get(pod.resource.data, pod.rule.replicas) != 0
+        old = history.workload(pod) if rolls and has_pods else None
         if causes := old and list(_Roll(pod, old, context, history).causes(pod.resource in recreated)):
             findings += causes
             rolling.append(pod)
+            if context.settings.is_plan and not any(cause.source for cause in causes):
+                findings += _pods_left_alone(pod)
     return [*findings, *claim_warnings(rolling, stream, context)]
+
+
+def _pods_left_alone(pod: Workload) -> Iterator[Finding]:
+    for case, reason in pod.rule.warnings:
+        if case.holds_for(pod.resource):
+            yield Finding(FindingType.WARNING, pod.resource, f"the new template will not restart all pods: {reason}")
 
 
 class _Roll:
@@ -47,15 +56,13 @@ class _Roll:
         self._recorded = recorded_digests(old)
 
     def causes(self, is_recreated: bool) -> Iterator[Finding]:
-        changes = differences(without_checksums(self._old.template), without_checksums(self._pod.template))
-        changed = {pointer for pointer, _, _ in changes}
-        if is_recreated:  # the running pods get the labels of the new selector
-            selector = get_map(self._pod.resource.data, "/spec/selector")
-            changed -= {join("/metadata/labels", term.key) for term in terms(selector)}
+        # A recreate gives the running pods the labels of the new selector.
+        selector = get_map(self._pod.resource.data, "/spec/selector") if is_recreated else {}
+        changes = template_changes(self._old.template, self._pod.template, {term.key for term in terms(selector)})
         if self._before != self._after:
-            yield from self._checksum_causes(bool(changed))
-        if changed:
-            yield Finding(FindingType.ROLL, self._pod.resource, "its pod template changed")
+            yield from self._checksum_causes(bool(changes))
+        if changes:
+            yield Finding(FindingType.ROLL, self._pod.resource, f"its pod template changed: {changes}")
 
     def _checksum_causes(self, template_changed: bool) -> Iterator[Finding]:
         was, now = ({d.key: d for d in self._history.sources.dependencies_of(pod)} for pod in (self._old, self._pod))
@@ -70,10 +77,11 @@ class _Roll:
                 firsts.append(dependency)
             elif key in self._recorded and (key in now or not template_changed):
                 causes.append((dependency, f"loses the checksum of {dependency.label}: {self._why_lost(now.get(key))}"))
-        is_avoidable = not (causes or template_changed or self._settings.adopt)
-        for dependency in firsts:
+        # A first checksum only comes along with a roll that has another cause.
+        for dependency in () if causes or template_changed else firsts:
             is_old = not dependency.source or self._history.source(dependency)
-            hint = "; with --adopt, pods that already have it are not restarted" if is_avoidable and is_old else ""
+            is_avoidable = is_old and not self._settings.adopt
+            hint = "; with --adopt, pods that already have it are not restarted" if is_avoidable else ""
             causes.append((dependency, f"first checksum of {dependency.label}{hint}"))
         for dependency, message in causes:
             yield Finding(FindingType.ROLL, self._pod.resource, message, source=dependency.label)

@@ -1,0 +1,68 @@
+"""The plan of a live release."""
+
+import json
+
+import pytest
+from support.commands import ok
+from support.objects import configmap, container, job, pod_spec, reading, secret, service, statefulset, workload
+
+
+def report(release, manifests, *flags, **options):
+    return json.loads(release.postrender("plan", manifests, "-ojson", *flags, **options).stdout)
+
+
+@pytest.mark.both_helms
+def test_nothing_to_do_means_that_the_cluster_is_as_the_chart_says(release):
+    pod = reading(resources={"requests": {"cpu": "0.1"}})
+    chart = [configmap(), secret(), service(), workload(pod=pod, replicas=1)]
+    ok(release.upgrade(chart))
+    plan = report(release, chart)
+    assert (plan["release"], plan["namespace"], plan["revision"]) == ("rel", release.namespace, 1)
+    assert (plan["hasChanges"], plan["objects"]) == (False, [])
+
+    ok(release.kubectl("delete", "service/web"))
+    ok(release.kubectl("scale", "deployment/web", "--replicas=2"))
+    release.patch("secret/login", {"stringData": {"password": "by-hand"}})
+    missing, login, scaled = report(release, chart)["objects"]
+    assert (missing["action"], missing["missing"]) == ("create", True)
+    assert [(each["old"], each["new"]) for each in login["changes"]] == [("(hidden)", "(hidden)")]
+    assert scaled["changes"] == [{"field": "spec.replicas", "old": 2, "new": 1, "diff": [], "drift": True}]
+
+
+def test_going_back_after_a_failed_upgrade_is_a_change(release):
+    ok(release.upgrade([workload()]))
+    broken = [workload(pod=pod_spec(container(image="app:2"))), job(parallelism=-1)]
+    assert release.upgrade(broken, plain=True).returncode
+    result = release.postrender("plan", [workload()], "--exit-code")
+    assert result.returncode == 3
+    assert '"app:2" -> "app:1"' in result.stdout and "1 to roll" in result.stdout
+
+
+@pytest.mark.both_helms
+def test_a_user_who_may_only_read_gets_the_same_plan_and_one_note(release):
+    def chart(app, image):
+        runner = job(pod=pod_spec(container(image=image)))
+        return [workload(labels={"app": app}), service(selector={"app": app}), runner, statefulset(replicas=1)]
+
+    ok(release.upgrade(chart("old", "app:1")))
+    release.await_pods(2)
+    ok(release.kubectl("create", "role", "ci", "--verb=get,list", "--resource=*.apps,*.batch,*"))
+    ok(release.kubectl("create", "rolebinding", "ci", "--role=ci", "--user=ci"))
+    for flags in (["--recreate"], []):
+        confirmed = report(release, chart("new", "app:2"), *flags)
+        read_only = report(release, chart("new", "app:2"), *flags, env={"HELM_KUBEASUSER": "ci"})
+        assert read_only["blocked"] == confirmed["blocked"] == (not flags)
+        assert read_only["objects"] == confirmed["objects"]
+        (note,) = (each for each in read_only["findings"] if each not in confirmed["findings"])
+        assert "the server did not confirm" in note["message"]
+
+
+def test_an_upgrade_without_postrender_is_noticed_until_the_next_one_with_it(release):
+    chart = [configmap(), workload(pod=reading())]
+    ok(release.upgrade(chart))
+    ok(release.upgrade(chart, plain=True))
+    ok(release.upgrade(chart, plain=True))
+    text = ok(release.postrender("plan", chart)).stdout
+    assert "revision 3 seems to have been made without postrender, after revision 1" in text
+    ok(release.upgrade(chart))
+    assert "without postrender" not in ok(release.postrender("plan", chart)).stdout

@@ -1,0 +1,101 @@
+"""A plan can be posted: it shows no secret, and a chart's text stays text."""
+
+import re
+
+import pytest
+from support.commands import ok, postrender
+from support.objects import claim, configmap, container, obj, pod_spec, secret, workload
+
+from postrender.manifest.resource import Resource
+from postrender.plan.privacy import Privacy
+
+FORMATS = ["text", "json", "markdown"]
+
+
+@pytest.mark.parametrize("output", FORMATS)
+def test_no_repeat_of_a_secret_is_shown_and_the_rest_is_readable(output):
+    def chart(word, number):
+        values = {"long": f"{word}-{word}", "short": word, "file": f"user: shop\npassword: {word}x9\n"}
+        env = {"A": values["long"], "B": word, "C": f"{word}x9", "DB_PASSWORD": f"{word}2", "MODE": f"mode-{number}"}
+        main = container(
+            env=[{"name": name, "value": value} for name, value in env.items()],
+            args=[f"--login=me:{word}", "--token", f"{word}3", f"--level={number}"],
+        )
+        file = f"workers: {number}\nurl: db://me:{word}4@db\ncopy: {values['long']}\n"
+        annotations = {"copy": word, values["long"]: "key"}
+        return [secret(data=values), configmap(data={"f": file}), workload(pod=pod_spec(main), annotations=annotations)]
+
+    text = ok(postrender(chart("zebra", 2), "plan", "--diff", "-o", output, previous=chart("llama", 1))).stdout
+    assert not re.search("zebra|llama", text)
+    assert [part for part in ("mode-2", "--level=2", "+workers: 2", "data.long") if part not in text] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password: tulip",
+        "requirepass x\nmasterpassword tulip",
+        'export API_KEY="tulip"',
+        '{"a": 1, "clientSecret": "tulip"}',
+        "<password>tulip</password>",
+        "run --db-pass tulip",
+        "password: |\n  one\n\n  tulip",
+        "tokens:\n- tulip",
+        "- name: DB_PASSWORD\n  value: tulip",
+        "{name: DB_PASSWORD, value: tulip}",
+        "- --password\n- tulip",
+        "header Bearer tulip.tulip",
+        "tulip0A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5",
+        "known-name-token: tulip",
+    ],
+)
+def test_what_looks_like_a_password_is_hidden_although_no_secret_has_it(text):
+    lines = Privacy([Resource(secret(data={"a": "known-name-token"}))]).lines([*text.split("\n"), "port: 80"])
+    assert "tulip" not in "".join(lines)
+    assert lines[-1] == "port: 80"
+
+
+@pytest.mark.parametrize("line", ["secretName: tls", "password_file: /p", "useToken: true", "app@sha256:" + "a1" * 32])
+def test_what_only_points_to_a_secret_is_shown(line):
+    assert Privacy([]).lines([line]) == [line]
+
+
+def outside_code(markdown):
+    without_blocks = re.sub(r"(?ms)^ *(`{3,})\w*\n.*?^ *\1$", "", markdown)
+    return re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", without_blocks)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<img src=x> @all", "` [x](//x) ``", "a\n```\n# x @all\n</details>", "\x1b[2J\u202ex", "www.x.io #1 :x: **x**"],
+)
+def test_a_charts_text_stays_text(text):
+    def chart(value):
+        web = workload(name=text, pod=pod_spec(container(text, value)))
+        web["spec"]["template"]["metadata"]["annotations"] = {text: value}
+        return [web, configmap(data={text: f"{value}\n"}), obj("v1", text, value)]
+
+    old = [*chart("old"), claim(text)]
+    markdown = postrender(chart(text), "plan", "-omarkdown", previous=old).stdout
+    ours = re.sub(
+        r"(?m)^### |^\*\*[\w ]+\*\*|^<details><summary>[\w ]+</summary>$|^</details>$", "", outside_code(markdown)
+    )
+    assert not re.search(r"[<>@#*`\[]|www\.|:x:", ours)
+    assert outside_code(markdown).count("</details>") == 1
+    filtered = postrender(chart(text), previous=old).stderr
+    for output in (markdown, filtered, postrender(chart(text), "plan", previous=old).stdout):
+        assert "PersistentVolumeClaim/" in output
+        assert output.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(("objects", "lines"), [(2, 3000), (900, 2)])
+def test_markdown_fits_a_comment_and_says_that_it_is_cut(objects, lines):
+    def chart(word):
+        text = "".join(f"{word} {number} {'é' * 30}\n" for number in range(lines))
+        return [configmap(f"c{number}", {f"f{number}": text}) for number in range(objects)]
+
+    markdown = postrender(chart("new"), "plan", "-omarkdown", previous=[*chart("old"), claim()]).stdout
+    assert len(markdown.encode()) <= 65_536
+    assert "parts are cut" in markdown and "(cut: " in markdown
+    assert markdown.index("**Blocked**") < markdown.index("**Deleted**") < markdown.index("**Changed**")
+    assert markdown.endswith("</details>\n")
