@@ -4,7 +4,6 @@ from postrender.config.load import Config
 from postrender.context import Context
 from postrender.errors import MissingProgram
 from postrender.helm.three_way import is_built_in, patched
-from postrender.kube.api import JSON
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun
@@ -64,7 +63,7 @@ class _DryRunByTable(DryRun):
         self._stored = stored
 
     def _send(
-        self, doing: str, verb: str, ref: ObjectRef, body: Object, form: str = JSON, query: dict[str, str] | None = None
+        self, doing: str, verb: str, ref: ObjectRef, body: Object, form: str = "", query: dict[str, str] | None = None
     ) -> Object:
         self._discovery.endpoint(ref)  # raises if the cluster has no such kind
         data = self._cluster.get(ref) if verb in ("PATCH", "PUT") else None

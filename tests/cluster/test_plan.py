@@ -23,7 +23,7 @@ def test_nothing_to_do_means_that_the_cluster_is_as_the_chart_says(release):
     ok(release.kubectl("delete", "service/web"))
     ok(release.kubectl("scale", "deployment/web", "--replicas=2"))
     release.patch("secret/login", {"stringData": {"password": "by-hand"}})
-    missing, login, scaled = report(release, chart)["objects"]
+    scaled, login, missing = sorted(report(release, chart)["objects"], key=lambda each: each["object"]["kind"])
     assert (missing["action"], missing["missing"]) == ("create", True)
     assert [(each["old"], each["new"]) for each in login["changes"]] == [("(hidden)", "(hidden)")]
     assert scaled["changes"] == [{"field": "spec.replicas", "old": 2, "new": 1, "diff": [], "drift": True}]
@@ -45,13 +45,13 @@ def test_a_user_who_may_only_read_gets_the_same_plan_and_one_note(release):
         return [workload(labels={"app": app}), service(selector={"app": app}), runner, statefulset(replicas=1)]
 
     ok(release.upgrade(chart("old", "app:1")))
-    release.await_pods(2)
+    ok(release.kubectl("rollout", "status", "deployment/web"))
     ok(release.kubectl("create", "role", "ci", "--verb=get,list", "--resource=*.apps,*.batch,*"))
     ok(release.kubectl("create", "rolebinding", "ci", "--role=ci", "--user=ci"))
     for flags in (["--recreate"], []):
         confirmed = report(release, chart("new", "app:2"), *flags)
         read_only = report(release, chart("new", "app:2"), *flags, env={"HELM_KUBEASUSER": "ci"})
-        assert read_only["blocked"] == confirmed["blocked"] == (not flags)
+        assert read_only["blocked"] == confirmed["blocked"] == (not flags), read_only["findings"]
         assert read_only["objects"] == confirmed["objects"]
         (note,) = (each for each in read_only["findings"] if each not in confirmed["findings"])
         assert "the server did not confirm" in note["message"]
