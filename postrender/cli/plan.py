@@ -15,7 +15,7 @@ from postrender.findings import Finding, FindingType
 from postrender.manifest.stream import Stream
 from postrender.pipeline import Result, process
 from postrender.plan.build import build_plan
-from postrender.plan.read_only import UNCONFIRMED, ClusterWithoutDryRuns, may_only_read
+from postrender.plan.read_only import UNCONFIRMED, AssumedCluster, may_only_read
 from postrender.upgrade.bypassed import bypass_notice
 from postrender.upgrade.decisions import Unjudged
 
@@ -51,17 +51,19 @@ def _process_for_plan(invocation: Invocation, stream: Stream) -> Process:
     is_read_only = False
     if context.live and may_only_read(context.live.cluster, stream):
         is_read_only = True
-        invocation.access.cluster = ClusterWithoutDryRuns(context.live.cluster, context)
+        invocation.access.cluster = AssumedCluster(context.live.cluster, context)
         notices.append(Finding(FindingType.NOTE, None, UNCONFIRMED))
     if context.baseline.latest and (
         notice := bypass_notice(invocation.access.release, context.config, context.settings)
     ):
         notices.append(Finding(FindingType.WARNING, None, notice))
 
-    def process_for_plan(stream: Stream, context: Context) -> Result:
-        result = process(stream, context).adding(*notices)
-        if is_read_only:  # the one note covers the objects that the user may not even read
-            return result._replace(decisions=[each for each in result.decisions if not isinstance(each, Unjudged)])
-        return result
+    def process_for_plan(stream: Stream, given: Context) -> Result:
+        if not is_read_only:
+            return process(stream, given).adding(*notices)
+        # Only the judge and the recreate work on assumptions. Checksums and host paths see the real cluster.
+        result = process(stream, given._replace(cluster=context.cluster)).adding(*notices)
+        # The one note covers the objects that could not be judged.
+        return result._replace(decisions=[each for each in result.decisions if not isinstance(each, Unjudged)])
 
     return process_for_plan

@@ -1,10 +1,13 @@
 """Lets a user who may only read get the plan that the deploying user would get."""
 
+from copy import deepcopy
+
 from postrender.config.load import Config
+from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
 from postrender.errors import MissingProgram
 from postrender.helm.three_way import is_built_in, patched
-from postrender.kube.cluster import Cluster
+from postrender.kube.cluster import Cluster, Listing
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun
 from postrender.manifest.index import Index
@@ -36,14 +39,37 @@ def may_only_read(cluster: Cluster, stream: Stream) -> bool:
     return was_refused
 
 
-class ClusterWithoutDryRuns(Cluster):
-    """It reads the real cluster, takes every right as given, and answers dry runs from the table."""
+class AssumedCluster(Cluster):
+    """It takes every right as given, and answers dry runs from the table. It reads what the user may read."""
 
     def __init__(self, real: Cluster, context: Context) -> None:
         super().__init__(real.discovery.api, context.namespace)
         deployed = context.baseline.deployed
-        stored = Index(deployed.sent_by_helm() if deployed else (), context.namespace)
-        self.dry_run = _DryRunByTable(real, context.config, stored)
+        self._owner = context.baseline.owner
+        self._stored = Index(deployed.sent_by_helm() if deployed else (), context.namespace)
+        self.dry_run = _DryRunByTable(self, context.config, self._stored)
+
+    def get(self, ref: ObjectRef) -> Object | None:
+        """An object that the user may not read is taken to be as it was deployed."""
+        try:
+            return super().get(ref)
+        except ApiError as error:
+            stored = self._stored.find(ref.kind, ref.name, ref.namespace)
+            if error.reason is not Reason.NOT_PERMITTED or not stored or stored.name != ref.name:
+                raise
+        data = deepcopy(self._owner.marked(stored.data))
+        data["metadata"] |= {"uid": str(ref), "namespace": self.discovery.namespace_of(ref)}
+        return data
+
+    def list_of(self, kind: ObjectRef, selector: str = "", only_metadata: bool = False) -> Listing:
+        """A kind that the user may not list is taken to have no objects, unless it can hold data."""
+        try:
+            return super().list_of(kind, selector, only_metadata)
+        except ApiError as error:
+            holds_data = any(loss.scope.kind == kind.kind and not loss.evidence for loss in upgrade_rules().losses)
+            if error.reason is not Reason.NOT_PERMITTED or holds_data:
+                raise
+        return Listing([], "")
 
     def may(self, verb: str, ref: ObjectRef) -> bool:
         return True

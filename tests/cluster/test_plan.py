@@ -46,15 +46,16 @@ def test_a_user_who_may_only_read_gets_the_same_plan_and_one_note(release):
 
     ok(release.upgrade(chart("old", "app:1")))
     ok(release.kubectl("rollout", "status", "deployment/web"))
-    ok(release.kubectl("create", "role", "ci", "--verb=get,list", "--resource=*.apps,*.batch,*"))
-    ok(release.kubectl("create", "rolebinding", "ci", "--role=ci", "--user=ci"))
-    for flags in (["--recreate"], []):
+    for user, kinds in (("reader", "*.apps,*.batch,secrets,services,pods,resourcequotas"), ("limited", "secrets")):
+        ok(release.kubectl("create", "role", user, "--verb=get,list", f"--resource={kinds}"))
+        ok(release.kubectl("create", "rolebinding", user, f"--role={user}", f"--user={user}"))
+    for flags, user in ((["--recreate"], "reader"), (["--recreate"], "limited"), ([], "limited")):
         confirmed = report(release, chart("new", "app:2"), *flags)
-        read_only = report(release, chart("new", "app:2"), *flags, env={"HELM_KUBEASUSER": "ci"})
-        assert read_only["blocked"] == confirmed["blocked"] == (not flags), read_only["findings"]
+        read_only = report(release, chart("new", "app:2"), *flags, env={"HELM_KUBEASUSER": user})
+        messages = [each["message"] for each in read_only["findings"]]
+        assert read_only["blocked"] == confirmed["blocked"] == (not flags), messages
         assert read_only["objects"] == confirmed["objects"]
-        (note,) = (each for each in read_only["findings"] if each not in confirmed["findings"])
-        assert "the server did not confirm" in note["message"]
+        assert "".join(messages).count("the server did not confirm") == 1
 
 
 def test_an_upgrade_without_postrender_is_noticed_until_the_next_one_with_it(release):
