@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from postrender.manifest.resource import ObjectRef
 
+RECONCILE = "`make reconcile` puts back what the chart sets."
+
 
 class Drift(NamedTuple):
     """The cluster differs from the release in a way that waiting does not mend, so verify fails at once."""

@@ -42,7 +42,9 @@ class _Feed:
     """One kind in one namespace."""
 
     def __init__(self, cluster: Cluster, kind: ObjectRef, changed: threading.Event) -> None:
-        self._cluster, self._kind, self._changed = cluster, kind, changed
+        self._cluster = cluster
+        self._kind = kind
+        self._changed = changed
         self._lock = threading.Lock()
         self._by_name: dict[str, Object] = {}
         self._version = ""
@@ -79,7 +81,8 @@ class _Feed:
 
     def _watch(self) -> None:
         for event, data in self._cluster.watch(self._kind, self._version, _WATCH_SECONDS):
-            self._version, name = get_text(data, "/metadata/resourceVersion"), get_text(data, "/metadata/name")
+            self._version = get_text(data, "/metadata/resourceVersion")
+            name = get_text(data, "/metadata/name")
             with self._lock:
                 if event is EventType.DELETED:
                     self._by_name.pop(name, None)

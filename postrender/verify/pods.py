@@ -16,7 +16,8 @@ def pods_of(target: Target, own: Object, live: LiveObjects) -> list[Object]:
         return [pod for pod in pods if all(term.admits(get_map(pod, "/metadata/labels")) for term in selector)]
     middles = [data for kind in target.middle_kinds for data in live.of(kind)]
     alive = {get(data, "/metadata/uid") for data in (*live.of(target.own_kind), *middles)}
-    uids, kinds = {get(own, "/metadata/uid")}, {kind.kind for kind in (target.ref, *target.middle_kinds)}
+    uids = {get(own, "/metadata/uid")}
+    kinds = {kind.kind for kind in (target.ref, *target.middle_kinds)}
 
     def is_former(owner: Object, data: Object) -> bool:
         """Pods still terminate when their owner is gone: after a rename, or with revisionHistoryLimit 0."""
@@ -64,7 +65,9 @@ def why_unready(pod: Object) -> str | None:
 
 def _state_of(status: Object, if_running: str) -> str:
     ended = get_map(status, "/state/terminated") or get_map(status, "/lastState/terminated")
-    last_end = f"; it last ended with exit code {ended.get('exitCode')} ({ended.get('reason', 'Error')})" * bool(ended)
+    last_end = ""
+    if ended:
+        last_end = f"; it last ended with exit code {ended.get('exitCode')} ({ended.get('reason', 'Error')})"
     if get(status, "/state/running") is not None:
         return if_running + last_end
     reason = get_text(status, "/state/waiting/reason")

@@ -23,7 +23,7 @@ def rollout_status(target: Target, own: Resource, template_owner: Object | None,
     if is_custom(own) and not get(own.data, "/status"):
         return RolloutStatus(unchecked="no controller reports on its rollout, so only its pods were checked")
     reasons = [reason for case, reason in target.rule.warnings if case.holds_for(own)]
-    kept = _partition(rule, own, wanted) if rule else 0
+    kept = partition(rule, own, wanted) if rule else 0
     by_design = f"some pods may keep an older template, because {' and '.join(reasons)}" if reasons else None
     if len(reasons) > bool(kept):  # with a partition alone, the rest of its pods do roll
         return RolloutStatus(unchecked=by_design)
@@ -47,7 +47,7 @@ def _unfinished(rule: RolloutRule, own: Resource, wanted: int, kept: int) -> str
     updated, available, total = (_number(own.data, field) for field in (rule.updated, rule.available, rule.total))
     if rule.updated and updated < wanted - kept:
         reasons = (reason for _, reason in find(own.data, "/status/conditions/*/reason"))
-        refused = ", and the server refuses to create more" * ("FailedCreate" in reasons)
+        refused = ", and the server refuses to create more" if "FailedCreate" in reasons else ""
         return f"{updated} of {wanted - kept} pods are updated{refused}"
     if rule.total and total > updated:
         return "1 old pod is left" if total - updated == 1 else f"{total - updated} old pods are left"
@@ -58,7 +58,8 @@ def _unfinished(rule: RolloutRule, own: Resource, wanted: int, kept: int) -> str
     return "its controller has not finished the rollout" if rule.unfinished and rule.unfinished.holds_for(own) else None
 
 
-def _partition(rule: RolloutRule, own: Resource, wanted: int) -> int:
+def partition(rule: RolloutRule, own: Resource, wanted: int) -> int:
+    """How many pods keep their template by design."""
     percent = re.fullmatch(r"(\d+)%", get_text(own.data, rule.partition)) if rule.partition else None
     return math.ceil(wanted * int(percent[1]) / 100) if percent else _number(own.data, rule.partition)
 

@@ -38,7 +38,9 @@ class Target(NamedTuple):
 
 def targets_in(manifest: Stream, config: Config, cluster: Cluster) -> list[Target]:
     resources = manifest.select({rule.scope.kind for rule in config.workloads})
-    index, discovery, targets = Index(resources, ""), cluster.discovery, []
+    index = Index(resources, "")
+    discovery = cluster.discovery
+    targets = []
     for resource in resources:
         rule = _rule_of(resource, config)
         if not (rule and resource.name and (rule.checksums is ChecksumMode.ALWAYS or rule.rollout)):
@@ -47,7 +49,8 @@ def targets_in(manifest: Stream, config: Config, cluster: Cluster) -> list[Targe
         named = get_map(resource.data, rule.template_ref) if rule.template_ref else {}
         if not (template or named):
             continue
-        namespace, owner = discovery.namespace_of(resource.ref), None
+        namespace = discovery.namespace_of(resource.ref)
+        owner = None
         if named:
             kind = get_text(named, "/kind")
             api_version = get_text(named, "/apiVersion") or discovery.api_version_of(kind)
@@ -69,7 +72,7 @@ def unjudged_objects(manifest: Stream, config: Config, targets: list[Target]) ->
         if config.workload_of(resource):
             yield Unchecked(resource.ref, "pods of this kind are not waited for")
         elif is_custom(resource):
-            yield Unchecked(resource.ref, "no rule says when a custom resource of this kind is in effect")
+            yield Unchecked(resource.ref, "no rule says when the controller of this kind has acted on it")
 
 
 def is_custom(resource: Resource) -> bool:

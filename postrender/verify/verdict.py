@@ -17,6 +17,13 @@ class Verdict(NamedTuple):
     rollouts: list[Rollout]
     drifts: list[Drift]
     unchecked: list[Unchecked]
+    bypass: str | None = None  # what the deployed revision undid, if it was made without postrender
+
+    def adding(self, found: list[Drift | Unchecked]) -> "Verdict":
+        return self._replace(
+            drifts=self.drifts + [each for each in found if isinstance(each, Drift)],
+            unchecked=self.unchecked + [each for each in found if isinstance(each, Unchecked)],
+        )
 
     @property
     def is_hopeless(self) -> bool:

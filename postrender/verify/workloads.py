@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from postrender.config.drift import drift_rules
 from postrender.filters.checksums.records import checksums_of
-from postrender.manifest.pods import PodTemplate
-from postrender.manifest.pointer import Object, find, get, get_map, get_text
+from postrender.manifest.pointer import Object, get, get_int, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.verify.live import LiveObjects
 from postrender.verify.pods import pods_of, selector_of, why_unready
-from postrender.verify.rollout_status import NOT_SEEN, RolloutStatus, rollout_status
+from postrender.verify.rollout_status import NOT_SEEN, RolloutStatus, partition, rollout_status
 from postrender.verify.targets import Target
 
 
@@ -20,6 +20,7 @@ class Rollout(NamedTuple):
     unready: dict[str, str]
     problem: str | None = None  # why its pods cannot be counted
     status: RolloutStatus = RolloutStatus()
+    stuck: tuple[str, ...] = ()  # the pods that have to be deleted before the rollout goes on
 
     @property
     def pods_are_current(self) -> bool:
@@ -31,7 +32,8 @@ class Rollout(NamedTuple):
 
 
 def rollout_of(target: Target, live: LiveObjects) -> Rollout:
-    ref, rule = target.ref, target.rule
+    ref = target.ref
+    rule = target.rule
     if not (own := _named(ref, live)):
         return Rollout(ref, 0, 0, {}, {}, "it is not in the cluster")
     template_owner = _named(target.template_owner, live) if target.template_owner else None
@@ -40,20 +42,25 @@ def rollout_of(target: Target, live: LiveObjects) -> Rollout:
     if rule.owns is None and not selector_of(target):
         return Rollout(ref, 0, 0, {}, {}, "its pods cannot be found: give its rule `owns` or `podLabel`")
     template = target.template or get_map(template_owner, "/spec/template")
-    current, stale, unready = 0, {}, {}
-    for pod in pods_of(target, own, live):
-        name, is_terminating = get_text(pod, "/metadata/name"), bool(get(pod, "/metadata/deletionTimestamp"))
+    pods = pods_of(target, own, live)
+    current = 0
+    stale: dict[str, str] = {}
+    unready: dict[str, str] = {}
+    for pod in pods:
+        name = get_text(pod, "/metadata/name")
+        is_terminating = Resource(pod).is_being_deleted
         if why := _why_stale(pod, template, target):
-            stale[name] = why + ", and is terminating" * is_terminating
+            stale[name] = f"{why}, and is terminating" if is_terminating else why
         elif not is_terminating and (why := why_unready(pod)):
             unready[name] = why
         elif not is_terminating:
             current += 1
     default = 1 if rule.owns is not None else 0  # other kinds may scale to zero
-    wanted = replicas if isinstance(replicas := get(own, rule.replicas), int) else default
-    status = _edited_image(target, own) or rollout_status(target, Resource(own), template_owner, wanted)
+    wanted = get_int(own, rule.replicas, default)
+    status = rollout_status(target, Resource(own), template_owner, wanted)
     is_behind = rule.replicas.startswith("/status") and _generation_is_new(own)
-    return Rollout(ref, wanted, current, stale, unready, NOT_SEEN if is_behind else None, status)
+    stuck = tuple(_stuck_pods(pods, Resource(own), target, wanted))
+    return Rollout(ref, wanted, current, stale, unready, NOT_SEEN if is_behind else None, status, stuck)
 
 
 def _named(ref: ObjectRef, live: LiveObjects) -> Object | None:
@@ -62,7 +69,7 @@ def _named(ref: ObjectRef, live: LiveObjects) -> Object | None:
 
 def _generation_is_new(own: Object) -> bool:
     seen = get_text(own, "/status/observedGeneration") or "0"
-    return seen.isdecimal() and int(seen) < int(get(own, "/metadata/generation") or 0)
+    return seen.isdecimal() and int(seen) < get_int(own, "/metadata/generation")
 
 
 def _why_stale(pod: Object, template: Object, target: Target) -> str | None:
@@ -75,23 +82,19 @@ def _why_stale(pod: Object, template: Object, target: Target) -> str | None:
     return None
 
 
-def _edited_image(target: Target, own: Object) -> RolloutStatus | None:
-    """After `kubectl rollout undo` or `kubectl set image`, the rollout that completes is not the release's.
-
-    Webhooks and controllers rewrite images by design, so only an image that kubectl has set counts.
-    """
-    in_release = PodTemplate(target.resource, target.rule.pod_template).containers()
-    images = {get_text(container, "/name"): get_text(container, "/image") for _, container in in_release}
-    entries = (entry for _, entry in find(own, "/metadata/managedFields/*"))
-    edits = [entry for entry in entries if get_text(entry, "/manager").startswith("kubectl")]
-    for _, container in PodTemplate(Resource(own), target.rule.pod_template).containers() if edits else ():
-        name = get_text(container, "/name")
-        is_edited = any(_has_field(entry, f'k:{{"name":"{name}"}}', "f:image") for entry in edits)
-        if is_edited and images.get(name) not in (None, container.get("image")):
-            return RolloutStatus(f"kubectl has given container {name} another image than the release's", True)
-    return None
-
-
-def _has_field(fields: Object, holder: str, field: str) -> bool:
-    children = [child for child in fields.values() if isinstance(child, dict)]
-    return field in fields.get(holder, ()) or any(_has_field(child, holder, field) for child in children)
+def _stuck_pods(pods: list[Object], own: Resource, target: Target, wanted: int) -> list[str]:
+    """The pods of an older revision that are not ready. The controller waits for these, and does not replace them."""
+    newest = get_text(own.data, "/status/updateRevision")
+    waits = any(scope.covers(own) for scope in drift_rules().waits_for_old_pods)
+    if not (waits and newest and target.rule.rollout) or _generation_is_new(own.data):
+        return []
+    # A pod below the partition would come back with the same revision.
+    first_updated = get_int(own.data, "/spec/ordinals/start") + partition(target.rule.rollout, own, wanted)
+    names = []
+    for pod in map(Resource, pods):
+        ordinal = pod.name.rpartition("-")[2]
+        is_old = pod.labels.get("controller-revision-hash") != newest
+        is_to_be_updated = ordinal.isdecimal() and int(ordinal) >= first_updated
+        if is_old and is_to_be_updated and not pod.is_being_deleted and why_unready(pod.data):
+            names.append(pod.name)
+    return names

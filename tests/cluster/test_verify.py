@@ -113,7 +113,8 @@ def test_verify_waits_for_the_pods_of_a_deployments_former_name(release):
     ok(release.upgrade([configmap(), workload(pod=reading())]))
     old = release.await_pods(1)[0]["metadata"]["name"]
     release.patch(f"pod/{old}", {"metadata": {"finalizers": ["example.com/shutting-down"]}})
-    ok(release.upgrade([configmap(data={"a": "2"}), workload(pod=reading(), labels={"app": "new"})]))
+    chart = [configmap(data={"a": "2"}), workload(pod=reading(), labels={"app": "new"})]
+    ok(release.upgrade(chart, args=["--strategy=Deployment/web=rename"]))
     eventually(lambda: "deletionTimestamp" in release.get(f"pod/{old}")["metadata"])
     assert f"stale    {old}" in release.postrender("verify", "", "--timeout=0s").stdout
 
@@ -126,3 +127,12 @@ def test_a_failed_revision_is_not_in_effect(release):
     result = release.postrender("verify", "")
     assert result.returncode == 1
     assert "Not in effect: revision 2 (failed)" in result.stdout
+
+
+def test_verify_says_what_a_revision_without_postrender_undid(release):
+    chart = [configmap(), workload(pod=reading(), replicas=0)]
+    ok(release.upgrade(chart))
+    ok(release.upgrade(chart, plain=True))
+    assert "it took the checksums off Deployment/web" in ok(release.postrender("verify", "")).stdout
+    refused = release.postrender("verify", "", "--output=markdown")
+    assert (refused.returncode, "only for plan" in refused.stderr) == (2, True)

@@ -1,11 +1,12 @@
 """`postrender verify` passes only when each rollout is complete."""
 
 import json
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.commands import eventually, ok
+from support.commands import eventually, ok, run
 from support.objects import (
     binding,
     configmap,
@@ -20,6 +21,7 @@ from support.objects import (
     workload,
 )
 from support.relay import DROP, Response, refusal
+from support.ways import ways_in
 
 NEW_IMAGE = pod_spec(container(image="app:2"))
 ARGO = "argoproj.io/v1"
@@ -119,7 +121,7 @@ def test_an_image_that_kubectl_has_set_is_not_the_revision_until_reconcile(relea
     ok(make("upgrade", chart=[workload()]))
     ok(make("upgrade", chart=[workload(pod=NEW_IMAGE)]))
     ok(release.kubectl(*edit.split()))
-    assert "kubectl has given container main another image" in verify(release, "--timeout=1h").stdout
+    assert "containers[name=main].image has another value" in verify(release, "--timeout=1h").stdout
     ok(make("reconcile"))
 
 
@@ -172,7 +174,21 @@ def test_a_namespaces_admin_can_verify_and_is_told_what_was_not_checked(release)
     eventually(lambda: release.kubectl("auth", "can-i", "get", "secrets", "--as=ci").returncode == 0)
     found = report(release, env={"HELM_KUBEASUSER": "ci"})
     assert found["met"]
-    assert sorted(each["kind"] for each in found["unchecked"]) == ["ClusterRoleBinding", "Gadget", "Job"]
+    assert sorted(each["kind"] for each in found["unchecked"]) == ["ClusterRoleBinding", "Gadget", "Gadget", "Job"]
+    short, full = (verify(release, *flags, env={"HELM_KUBEASUSER": "ci"}).stdout for flags in ([], ["--verbose"]))
+    assert short.splitlines()[:-1] == ["Not checked: 4 points; --verbose lists them"]
+    assert "Not checked: Job/migrate: pods of this kind are not waited for" in full
+
+
+def test_the_printed_command_frees_a_statefulset_that_is_stuck_on_a_bad_revision(release):
+    ok(release.upgrade([statefulset(pod=never_ready())]))
+    eventually(lambda: "unready  db-0" in verify(release, "--timeout=0s").stdout)
+    assert not ways_in(verify(release, "--timeout=0s").stdout)
+    ok(release.upgrade([statefulset()]))
+    (command,) = eventually(lambda: ways_in(verify(release, "--timeout=0s").stdout))
+    assert report(release, "--timeout=0s")["workloads"][0]["stuck"] == {"db-0": command}
+    ok(run(*shlex.split(command)))
+    ok(verify(release))
 
 
 def deny_watches(request, forward):
