@@ -36,15 +36,24 @@ def _review_once(
     invocation: Invocation, stream: Stream, process: Process, ways: tuple[Way, ...]
 ) -> tuple[Result, "Work | None"]:
     context = invocation.context_for(stream, ways)
-    result = process(stream, context)
-    if not context.live:
-        return result, None
+    if not (release := context.live):
+        return process(stream, context), None
 
     from postrender.recreate.unfinished import notice_unfinished_work
+    from postrender.upgrade.helm_refusals.checks import quick_refusals, slow_refusals
 
+    release.rehearsal.flags = release.rehearsal.flags.upgrading_from(context.baseline)
+    result = process(stream, context)
+    unfinished = list(notice_unfinished_work(release, context))
+    if not result.context.is_rollback:
+        result = result.adding(*quick_refusals(stream, result.decisions, context, release))
     work = None
     if context.settings.recreate:
         from postrender.recreate.plan import plan_work
 
-        result, work = plan_work(result, context.live)
-    return result.adding(*notice_unfinished_work(context.live, context)), work
+        result, work = plan_work(result, release)
+    result = result.adding(*unfinished)
+    if (work or context.settings.is_plan) and not result.blocked:
+        has_users_edits = bool(context.config.patches or invocation.arguments.before)
+        result = result.adding(*slow_refusals(stream, result.context, release, has_users_edits, bool(work)))
+    return result, work

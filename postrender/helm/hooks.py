@@ -1,11 +1,11 @@
 """The hooks that run before Helm sends the objects, and may change what the server answers."""
 
-import re
 from collections.abc import Callable
 from functools import cached_property
 
 from postrender.errors import Error
 from postrender.helm.command_line import CommandLine
+from postrender.helm.dry_run import dry_run_release
 from postrender.helm.hook_scripts import deletes
 from postrender.helm.program import Helm
 from postrender.manifest.pointer import find
@@ -13,9 +13,6 @@ from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
 _RUN_PROGRAMS = ("Job", "Pod")
-# Helm has used such a file up, as with `--values -` or `--set-file key=<(command)`.
-_READ_ONCE = re.compile(r"(^|[=,])(-|/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+)($|,)")
-_NOT_FOR_A_DRY_RUN = ("--post-renderer", "--post-renderer-args", "--dry-run", "--output", "--dependency-update")
 
 
 class PreUpgradeHooks:
@@ -45,13 +42,10 @@ class PreUpgradeHooks:
 
 def render_hooks(helm: Helm, line: CommandLine, namespace: str) -> Stream | None:
     """Helm 3 sends a post-renderer no hooks, so its command runs once more, as a dry run."""
-    flags = (name if value is None else f"{name}={value}" for name, value in line.flags)
-    words = [flag for flag in flags if flag.partition("=")[0] not in _NOT_FOR_A_DRY_RUN]
-    if any(map(_READ_ONCE.search, words)):
-        return None
     try:
-        dry_run = ("upgrade", *words, "--dry-run=server", "--output=json", "--", *line.positional[1:])
-        release = helm.run_for_json("render the hooks", namespace, *dry_run, shape=dict)
+        release = dry_run_release(helm, line, namespace)
     except Error:
+        return None
+    if not release:
         return None
     return Stream("".join(f"---\n{text}\n" for _, text in find(release, "/hooks/*/manifest")), "the hooks")
