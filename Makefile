@@ -12,7 +12,7 @@ TEST_TOOLS := $(CLUSTER_TOOLS) .tools/helmfile/ready .tools/peers/ready .tools/s
 RELEASE := demo
 CHART := testdata/demo
 HELM := .tools/helm3/bin/helm
-include postrender.mk
+include postrender/postrender.mk
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export HELM_CACHE_HOME := $(CURDIR)/.tools/home/cache
@@ -72,16 +72,12 @@ fuzz: $(BIN)/ready $(CLUSTER_TOOLS)
 	POSTRENDER_FUZZ=1 $(BIN)/pytest --numprocesses=2 --long tests/cluster/test_sequences.py
 
 # Both come from a copy, since Helm and setuptools would pack whatever else lies in the checkout.
-dist: $(BIN)/ready .tools/helm4/ready postrender/postrender.mk
+dist: $(BIN)/ready .tools/helm4/ready
 	copy=$$(mktemp -d) && trap 'rm -r "$$copy"' EXIT && \
-	  tar -cf - --exclude=__pycache__ plugin.yaml postrender.mk pyproject.toml README.md postrender \
+	  tar -cf - --exclude=__pycache__ plugin.yaml pyproject.toml README.md postrender \
 	    scripts/install-plugin.sh | tar -xf - -C "$$copy" && \
 	  .tools/helm4/bin/helm plugin package --sign=false --destination '$(DIST)' "$$copy" && \
 	  $(BIN)/python -m build --quiet --wheel --outdir '$(DIST)' "$$copy"
-
-# The package has a copy, because Helm refuses a plugin archive that holds a link.
-postrender/postrender.mk: postrender.mk
-	cp $< $@
 
 $(BIN)/ready: pyproject.toml
 	$(PYTHON) -m venv .tools/venv

@@ -17,3 +17,7 @@ runtimeConfig:
     update:
       - command: sh
         args: [-c, 'sh "$HELM_PLUGIN_DIR/scripts/install-plugin.sh"']
+    # Helm has removed this plugin's files by then. The install hook made the other plugin, for `helm postrender`.
+    delete:
+      - command: sh
+        args: [-c, 'rm -rf "$(dirname "$HELM_PLUGIN_DIR")/postrender-cli"']

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Helm 4 runs this on install and update. It gives the plugin a virtual environment of its own.
+# Helm 4 runs this on install and update. It gives the plugin a virtual environment, and adds `helm postrender`.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -26,5 +26,27 @@ rm -rf build
 .plugin-venv/bin/python -I -m pip install --quiet --disable-pip-version-check . || fail "pip could not install it."
 rm -rf build
 
-printf 'postrender: %s\n' "to run plan, recreate and verify by hand, link the command into a folder on your PATH:" \
-  "mkdir -p ~/.local/bin && ln -sf $folder/.plugin-venv/bin/postrender ~/.local/bin/"
+# Makefiles include it from the top of the plugin's folder.
+cp postrender/postrender.mk postrender.mk
+
+# A plugin has one type, so `helm postrender` is a second plugin beside this one. Helm forbids it the same name.
+command_plugin=$(dirname "$PWD")/postrender-cli
+rm -rf "$command_plugin"
+mkdir "$command_plugin"
+ln -s "$PWD/.plugin-venv" "$command_plugin/venv"
+cat >"$command_plugin/plugin.yaml" <<YAML
+apiVersion: v1
+name: postrender-cli
+$(grep '^version:' plugin.yaml)
+type: cli/v1
+runtime: subprocess
+config:
+  usage: postrender
+  shortHelp: upgrade, roll back, plan and verify a release through postrender
+runtimeConfig:
+  platformCommand:
+    - command: \${HELM_PLUGIN_DIR}/venv/bin/python
+      args: [-I, -m, postrender]
+YAML
+
+echo 'postrender: installed; try: helm postrender --help'

@@ -8,6 +8,6 @@ FROM python:3.13-slim
 COPY --from=argocd /usr/local/bin/helm /usr/local/bin/helm
 COPY dist/helm_postrender-*.whl /wheels/
 RUN pip install --no-cache-dir /wheels/helm_postrender-*.whl
-COPY examples/argocd/plugin.yaml /home/argocd/cmp-server/config/plugin.yaml
+COPY examples/argocd/config-management-plugin.yaml /home/argocd/cmp-server/config/plugin.yaml
 ENV HOME=/tmp
 USER 999

@@ -17,7 +17,7 @@ _LINES_OF_STDERR = 10
 
 
 def run_before(value: str, manifests: str) -> str:
-    command = _words(value)
+    command = program_words(value, "--before")
     name = f"--before {shlex.quote(command[0])}"  # an argument could be a token
     origin = f"the output of {name}"
     with _start(command, name) as process, ThreadPoolExecutor() as threads:
@@ -40,14 +40,14 @@ def run_before(value: str, manifests: str) -> str:
     return output
 
 
-def _words(value: str) -> list[str]:
+def program_words(value: str, option: str) -> list[str]:
     """A file's path is taken whole, spaces and all. Anything else is a program with its arguments."""
     try:
         words = [value] if os.path.isfile(value) else shlex.split(value)
     except ValueError:
-        raise Error("--before has a quote that is not closed, or ends in a backslash") from None
+        raise Error(f"{option} has a quote that is not closed, or ends in a backslash") from None
     if not words:
-        raise Error("--before needs a value")
+        raise Error(f"{option} needs a value")
     # In `--before=~/bin/mine`, the user's shell leaves the tilde alone.
     return [os.path.expanduser(words[0]), *words[1:]]
 

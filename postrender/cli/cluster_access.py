@@ -30,20 +30,28 @@ if TYPE_CHECKING:
 
 class ClusterAccess:
     def __init__(
-        self, arguments: Arguments, caller: Caller | None, release: str | None, namespace: str, cleanup: ExitStack
+        self,
+        arguments: Arguments,
+        caller: Caller | None,
+        line: CommandLine | None,
+        release: str | None,
+        namespace: str,
+        cleanup: ExitStack,
     ) -> None:
         self._arguments = arguments
         self._caller = caller
+        self.line = line
         self._release_name = release
         self._namespace = namespace
         self._debug = partial(debug, caller=caller)
         self._children = Children()
         cleanup.callback(self._children.close)
+        self.private_folder = self._children.folder
         self.helm = self.helm_with(Connection(arguments.kubeconfig, arguments.kube_context))
         self._render_hooks = cache(lambda line: render_hooks(self.helm, line, self.namespace))
 
     def helm_with(self, own: Connection) -> Helm:
-        return Helm(self._caller, own, self._children, self._debug)
+        return Helm(self._caller, self.line, own, self._children, self._debug)
 
     @cached_property
     def release(self) -> Release:
@@ -105,8 +113,8 @@ class ClusterAccess:
         return context._replace(live=release)
 
     def _helm_line(self) -> CommandLine:
-        if self._caller:
-            return self._caller.line
+        if self.line:
+            return self.line
         arguments = self._arguments
         flags = {
             Flag.SERVER_SIDE: arguments.server_side and arguments.server_side.value,
@@ -117,12 +125,13 @@ class ClusterAccess:
         return CommandLine([Verb.UPGRADE.value, *words])
 
     def _stream_with_hooks(self, stream: Stream, latest: Revision) -> Stream | None:
-        line = self._caller.line if self._caller else None
+        line = self.line
         if line and line.is_on(Flag.NO_HOOKS):
             return Stream("")
         if latest.read_by_helm_4 or any(resource.hooks for resource in stream.mentioning("helm.sh/hook")):
             return stream
-        return self._render_hooks(line) if line and line.verb is Verb.UPGRADE else latest.hooks
+        upgrades_to_a_chart = line and line.verb is Verb.UPGRADE and line.positional[1:]
+        return self._render_hooks(line) if upgrades_to_a_chart else latest.hooks
 
     @cached_property
     def _proxy(self) -> Proxy:

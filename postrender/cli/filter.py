@@ -1,5 +1,6 @@
 """The filter that Helm runs: manifests in, manifests out."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,60 +20,82 @@ from postrender.upgrade.ways import Way
 
 if TYPE_CHECKING:
     from postrender.helm.live_release import LiveRelease
+    from postrender.recreate.plan import Work
     from postrender.recreate.recreator import Recreator
+
+NOTHING_RENDERED = "# The chart renders nothing.\n"  # Helm 4 takes empty output for a failure
 
 
 def filter_manifests(invocation: Invocation) -> int:
-    arguments, caller = invocation.arguments, invocation.caller
-    changes_cluster = bool(caller and caller.line.changes_cluster)
-    is_real_upgrade = bool(caller and changes_cluster and caller.line.verb is Verb.UPGRADE)
+    arguments, line = invocation.arguments, invocation.helm_line
     if arguments.capture:
-        if changes_cluster:
+        if line and line.changes_cluster:
             raise Error("--capture changes nothing, so it is only for `helm template` and --dry-run")
         write_private(arguments.capture, invocation.input_text)
         write_out([invocation.input_text])
         return 0
-    if arguments.offline and is_real_upgrade:
+    if arguments.offline and _is_real_upgrade(invocation):
         raise Error("--offline would undo earlier renames, so it is refused under a real `helm upgrade`")
 
-    result, work = review(invocation, invocation.read_manifests())
-    release = result.context.live if arguments.recreate and is_real_upgrade else None
+    documents = post_render(invocation, *review(invocation, invocation.read_manifests()))
+    if documents is None:
+        return 1
+    write_out(documents)
+    return 0
+
+
+def post_render(
+    invocation: Invocation, result: Result, work: "Work | None", before_writing: Callable[[], None] = lambda: None
+) -> list[str] | None:
+    """Tells the findings of a review, and does its work. Returns the manifests for Helm, or None if it is blocked."""
+    arguments = invocation.arguments
+    release = result.context.live if arguments.recreate and _is_real_upgrade(invocation) else None
     has_finished_old_work = False
     if release and (recreator := _recreator(invocation, result, release)).has_unfinished_work():
+        before_writing()
         recreator.finish()
         has_finished_old_work = True
         result, work = review(invocation, invocation.read_manifests())
     if result.needs_writes and not (release or result.blocked):
         result = result.adding(_work_not_done(invocation, result))
     # Helm deletes whatever a partial stream leaves out, so nothing is written until all of it is sure.
-    documents = [] if result.blocked else result.stream.render()
+    documents = None if result.blocked else result.stream.render()
     if documents and is_helm_4_plugin() and not "".join(documents).strip():
-        documents = ["# The chart renders nothing.\n"]  # Helm 4 takes empty output for a failure
+        documents = [NOTHING_RENDERED]
     write_report(result, arguments.report)
     if text := notices(result, arguments.quiet, has_finished_old_work):
-        tell(text, caller, failed=result.blocked)
+        tell(text, invocation.caller, failed=result.blocked)
     if release and work:
+        from postrender.cli.way_back import way_back
+
+        for line in way_back(invocation, result.context.baseline):
+            progress(invocation, line)
+        before_writing()
         _recreator(invocation, result, release).carry_out(work, arguments.timeout)
-    write_out(documents)
-    return int(result.blocked)
+    return documents
+
+
+def progress(invocation: Invocation, line: str) -> None:
+    if not invocation.arguments.quiet:
+        tell(f"postrender: {line}\n", invocation.caller)
+
+
+def _is_real_upgrade(invocation: Invocation) -> bool:
+    line = invocation.helm_line
+    return bool(line and line.changes_cluster and line.verb is Verb.UPGRADE)
 
 
 def _recreator(invocation: Invocation, result: Result, release: "LiveRelease") -> "Recreator":
     from postrender.recreate.recreator import Recreator
 
     access = invocation.access
-    return Recreator(result, release, lambda: access.server_and_context[0], partial(_progress, invocation))
-
-
-def _progress(invocation: Invocation, line: str) -> None:
-    if not invocation.arguments.quiet:
-        tell(f"postrender: {line}\n", invocation.caller)
+    return Recreator(result, release, lambda: access.server_and_context[0], partial(progress, invocation))
 
 
 def _work_not_done(invocation: Invocation, result: Result) -> Block | Finding:
     """Manifests that count on a recreate must not reach a cluster without it."""
-    caller, context = invocation.caller, result.context
-    if caller.line.changes_cluster if caller else context.cluster:
+    line, context = invocation.helm_line, result.context
+    if line.changes_cluster if line else context.cluster:
         message = "--recreate acts only under a `helm upgrade` whose command line and release postrender can read"
         return Block(None, message, ways=(Way("with your chart and values", command=context.recreate_command),))
     return Finding(FindingType.NOTE, None, "nothing was changed in the cluster, as this is not a real upgrade")

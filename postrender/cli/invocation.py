@@ -1,7 +1,9 @@
 """One run's inputs: its arguments, config and manifests, and what they are compared with."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -14,6 +16,7 @@ from postrender.errors import Error
 from postrender.files import read_text
 from postrender.helm.baseline import Baseline
 from postrender.helm.caller import Caller, find_helm_library_caller, is_helm_4_plugin
+from postrender.helm.command_line import CommandLine
 from postrender.helm.revisions import Revisions
 from postrender.manifest.pointer import Object
 from postrender.manifest.stream import Stream
@@ -26,8 +29,22 @@ if TYPE_CHECKING:
 class Invocation:
     def __init__(self, arguments: Arguments, caller: Caller | None, cleanup: ExitStack) -> None:
         self._typed = arguments
-        self._cleanup = cleanup
+        self.cleanup = cleanup
         self.caller = caller if arguments.command is Command.FILTER else None
+        self.helm_line = self.caller.line if self.caller else None  # of the Helm that the manifests are for
+        self.chart = arguments.chart
+        self._rendered: str | None = None  # the manifests, if they do not come on stdin
+
+    @contextmanager
+    def afresh(self, helm_line: CommandLine, rendered: str | None = None) -> Iterator["Invocation"]:
+        """One step of a command that runs Helm. It reads the release anew, and has its own copy of the arguments."""
+        with ExitStack() as cleanup:
+            step = Invocation(self._typed, None, cleanup)
+            step.arguments = copy(self.arguments)
+            step.config = self.config
+            step.helm_line = helm_line
+            step._rendered = rendered
+            yield step
 
     @cached_property
     def arguments(self) -> Arguments:
@@ -46,19 +63,23 @@ class Invocation:
     def _file_settings(self) -> Object:
         path = self._typed.config
         named = self.caller.line.positional[1:-1] if self.caller else []  # between the verb and the chart
+        if self._typed.helm_words:
+            named = self._typed.helm_words.names
         return read_settings(path, self._typed.release or next(iter(named), None)) if path else {}
 
     @cached_property
     def access(self) -> "ClusterAccess":
         from postrender.cli.cluster_access import ClusterAccess
 
-        return ClusterAccess(self.arguments, self.caller, self._release_name, self._namespace, self._cleanup)
+        return ClusterAccess(
+            self.arguments, self.caller, self.helm_line, self._release_name, self._namespace, self.cleanup
+        )
 
     @cached_property
     def input_text(self) -> str:
-        if os.isatty(0):
+        if self._rendered is None and os.isatty(0):
             raise Error("manifests come on stdin: try `helm template CHART | postrender plan`, or --help")
-        text = read_text(0, "the input")
+        text = read_text(0, "the input") if self._rendered is None else self._rendered
         for program in self.arguments.before:
             from postrender.cli.before import run_before
 
@@ -94,7 +115,7 @@ class Invocation:
             ),
             baseline=baseline,
             revisions=Revisions(baseline.streams, stream, baseline.namespace),
-            helm_line=self.caller.line.with_flags(helm_flags) if self.caller else None,
+            helm_line=self.helm_line.with_flags(helm_flags) if self.helm_line else None,
         )
         if self._release_name or self._reads_cluster_at_install:
             return self.access.extend(context, stream, helm_flags)
@@ -103,8 +124,8 @@ class Invocation:
     @property
     def _reads_cluster_at_install(self) -> bool:
         """With no release to compare with, the cluster is contacted only for an option that asks for it."""
-        arguments = self.arguments
-        is_in_view = self.caller and self.caller.line.reaches_cluster and not (arguments.offline or arguments.previous)
+        arguments, line = self.arguments, self.helm_line
+        is_in_view = line and line.reaches_cluster and not (arguments.offline or arguments.previous)
         options_that_ask: list[bool] = [arguments.live_config, self.config.picks_profiles]
         return bool(is_in_view) and any(options_that_ask)
 
@@ -132,13 +153,13 @@ class Invocation:
                 "changes. Give the post-renderer the arguments --release=NAME, --namespace=NAME and "
                 "--kube-context=NAME; or --offline, if this only renders a chart"
             )
-        return self.caller.line.release() if self.caller else None
+        return self.helm_line.release() if self.helm_line else None
 
     @cached_property
     def _namespace(self) -> str:
         """Empty if it is left to the kubeconfig, or unknown."""
-        if self.caller:
-            return self.arguments.namespace or self.caller.line.namespace
+        if self.helm_line:
+            return self.arguments.namespace or self.helm_line.namespace
         return self.arguments.namespace or (os.environ.get("HELM_NAMESPACE", "") if self.arguments.release else "")
 
 

@@ -13,6 +13,7 @@ from postrender.helm.caller import Caller, find_caller
 
 if TYPE_CHECKING:
     from postrender.cli.arguments import Arguments
+    from postrender.cli.invocation import Invocation
 
 _OPTIONS_THAT_ONLY_PRINT = ("help", "version", "makefile", "completion")
 
@@ -67,6 +68,12 @@ def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> in
     if asked:
         write_out([_text_asked_for(arguments)])
         return 0
+    if arguments.helm_words:
+        return _run_with_helm(invocation)
+    if arguments.helm:
+        from postrender.cli.with_helm.program import HelmProgram
+
+        HelmProgram(arguments.helm).use_for_reading()
     if command is Command.VERIFY:
         from postrender.cli.verify import verify
 
@@ -84,6 +91,21 @@ def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> in
     from postrender.cli.filter import filter_manifests
 
     return filter_manifests(invocation)
+
+
+def _run_with_helm(invocation: "Invocation") -> int:
+    from postrender.cli.options import Command
+    from postrender.cli.with_helm.preview import plan_chart, template
+    from postrender.cli.with_helm.rollback import rollback
+    from postrender.cli.with_helm.upgrade import upgrade
+
+    commands = {
+        Command.UPGRADE: upgrade,
+        Command.ROLLBACK: rollback,
+        Command.TEMPLATE: template,
+        Command.PLAN: plan_chart,
+    }
+    return commands[invocation.arguments.command](invocation)
 
 
 def _text_asked_for(arguments: "Arguments") -> str:

@@ -18,13 +18,19 @@ E = TypeVar("E", bound=Enum)
 
 _EXAMPLE = "Under Helm: helm upgrade RELEASE CHART --post-renderer postrender --post-renderer-args=--profile=containerd"
 _EXIT_CODES = (
-    "Exit codes: 0 done; 1 blocked, or verify not met; 2 bad usage, config or input, or an unreadable release."
+    "Exit codes: 0 done; 1 blocked, Helm failed, or verify not met; 2 bad usage or input, or an unreadable release."
 )
+_HELMS_FLAGS = """
+All other flags go to Helm as they are. postrender follows Helm's namespace and connection flags, --server-side and
+--dry-run. Here --version is the chart's version, and --timeout is for both programs."""
 _LAYOUT = partial(RawDescriptionHelpFormatter, width=110, max_help_position=34)
 
 
 class Command(Enum):
     FILTER = "the filter"
+    UPGRADE = "upgrade"
+    ROLLBACK = "rollback"
+    TEMPLATE = "template"
     PLAN = "plan"
     RECREATE = "recreate"
     VERIFY = "verify"
@@ -110,6 +116,21 @@ def build_parsers() -> Parsers:
                         help="text or json; for plan also markdown")
     output.add_argument("--verbose", action="store_true", help="print every note")
 
+    program = _parent()
+    program.add_argument("--helm", metavar="PROGRAM",
+                         help="Helm, or a wrapper such as 'helm secrets' (default: $HELM_BIN, or else helm)")
+
+    asking = _parent()
+    asking.add_argument("--yes", action="store_true", help="answer yes, and do not ask")
+
+    verifying = _parent()
+    verifying.add_argument("--verify-options", metavar="OPTIONS",
+                           help="options for the final verify alone, as in --verify-options='--timeout 10m'")
+
+    crds = _parent()
+    crds.add_argument("--upgrade-crds", action="store_true",
+                      help="first apply the chart's crds/ folder, unless that would drop stored data")
+
     root = ArgumentParser(
         "postrender", usage="postrender [options] < manifests", parents=[common, shaping, no_cluster], add_help=False,
         description=f"The filter that Helm runs.\n{_EXAMPLE}", epilog=_EXIT_CODES, formatter_class=_LAYOUT,
@@ -119,25 +140,36 @@ def build_parsers() -> Parsers:
     commands = {Command.FILTER: root}
 
     def add_command(command: Command, usage: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        if "Helm's flags" in usage:
+            description += _HELMS_FLAGS
         commands[command] = subparsers.add_parser(
             command.value, usage=f"%(prog)s {usage}", parents=[common, shaping, *parents], add_help=False,
-            help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=_EXIT_CODES,
-            formatter_class=_LAYOUT,
+            help=summary, description=description, epilog=_EXIT_CODES, formatter_class=_LAYOUT,
         )
         return commands[command]
 
-    plan = add_command(Command.PLAN, "[options] < manifests", "show what an upgrade would do",
-                       no_cluster, helm_flags, output)
+    upgrade = add_command(Command.UPGRADE, "RELEASE CHART [options] [Helm's flags]",
+                          "run helm upgrade and verify; with --atomic, roll back if either fails",
+                          program, asking, verifying, crds)
+    upgrade.add_argument("--ask", action="store_true", help="with --recreate, still show the plan and ask first")
+
+    add_command(Command.ROLLBACK, "RELEASE [REVISION] [options] [Helm's flags]",
+                "go back to the last good revision, even across a recreate", program, asking, verifying)
+
+    add_command(Command.TEMPLATE, "RELEASE CHART [options] [Helm's flags]", "run helm template", program, no_cluster)
+
+    plan = add_command(Command.PLAN, "RELEASE CHART [options] [Helm's flags]\n       %(prog)s [options] < manifests",
+                       "show what an upgrade would do", program, crds, no_cluster, helm_flags, output)
     plan.add_argument("--diff", action="store_true", help="add a diff of postrender's edits, with Secret values hidden")
     plan.add_argument("--exit-code", action="store_true", help="exit 0 for no changes, 3 for changes, 1 if blocked")
 
     recreate = add_command(Command.RECREATE, "--release NAME [options] < manifests",
-                           "replace objects that must keep their name", helm_flags)
-    recreate.add_argument("--yes", action="store_true", help="do not ask")
-    recreate.add_argument("--revision", metavar="N", type=_revision,
+                           "replace objects that must keep their name", asking, helm_flags)
+    recreate.add_argument("--revision", metavar="N", type=partial(revision_number, what="--revision"),
                           help="prepare a rollback to revision N (0 is the previous one); reads no input")
 
-    add_command(Command.VERIFY, "--release NAME [options]", "wait until the release is in effect", output)
+    add_command(Command.VERIFY, "--release NAME [options]", "wait until the release is in effect", program, output)
     return Parsers(commands, shaping)
 # fmt: on
 
@@ -178,9 +210,9 @@ def _pattern(flag: str, value: str) -> ObjectPattern:
     return pattern
 
 
-def _revision(value: str) -> int:
+def revision_number(value: str, what: str) -> int:
     if not re.fullmatch(r"0|[1-9][0-9]{0,8}", value):
-        raise Error("--revision takes a revision's number")
+        raise Error(f"{what} takes a revision's number")
     return int(value)
 
 

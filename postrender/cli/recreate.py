@@ -1,5 +1,6 @@
 """`postrender recreate`: the work of `--recreate` as a step of its own, for which it asks first."""
 
+from collections.abc import Callable
 from functools import partial
 
 from postrender.cli.arguments import Arguments
@@ -7,7 +8,9 @@ from postrender.cli.invocation import Invocation, require_objects
 from postrender.cli.output.json_report import write_report
 from postrender.cli.output.notices import by_object, change_lines, notices
 from postrender.cli.output.streams import tell, write_out
+from postrender.cli.question import confirmed
 from postrender.cli.review import review
+from postrender.cli.way_back import way_back
 from postrender.errors import Error
 from postrender.findings import FindingType
 from postrender.manifest.stream import Stream
@@ -20,9 +23,25 @@ _SHOWN = (FindingType.RECREATE, FindingType.PATCH, FindingType.WARNING, FindingT
 
 
 def recreate(invocation: Invocation) -> int:
+    arguments = invocation.arguments
+    say = partial(say_unless_quiet, arguments)
+    if not (done := recreate_ahead_of_helm(invocation, partial(_review, invocation), say)):
+        return 1
+    _, work = done
+    if work:
+        say(f"Now run the {'upgrade' if arguments.revision is None else 'rollback'}.")
+    return 0
+
+
+def recreate_ahead_of_helm(
+    invocation: Invocation,
+    review_now: Callable[[], tuple[Result, Work | None]],
+    say: Callable[[str], None],
+    names_way_back: bool = True,
+) -> tuple[Result, Work | None] | None:
+    """Shows the work, asks, and does it. Returns the review that it followed, or None if blocked or declined."""
     arguments, access = invocation.arguments, invocation.access
-    say = partial(_say, arguments)
-    result, work = _review(invocation)
+    result, work = review_now()
     server, context = access.server_and_context
     where = f"release {access.release.where}, on {server} (context {context})"
     if not (release := result.context.live):
@@ -30,27 +49,28 @@ def recreate(invocation: Invocation) -> int:
     recreator = Recreator(result, release, lambda: server, say)
     if has_old_work := recreator.has_unfinished_work():
         say(f"A recreate is unfinished in {where}.")
-        if not _confirmed(arguments, "Finish it?"):
+        if not (arguments.yes or confirmed("Finish it?")):
             say("Nothing was changed.")
-            return 1
+            return None
         recreator.finish()
-        result, work = _review(invocation)
+        result, work = review_now()
         release = result.context.live or release
 
     write_report(result, arguments.report)
     if result.blocked:
         tell(notices(result, quiet=True, has_finished_old_work=has_old_work))
-        return 1
+        return None
     if not work:
         say(f"Nothing to recreate in {where}.")
-        return 0
+        return result, None
     say("\n".join([f"To be changed ahead of Helm, in {where}:", *_summary(result, work)]))
-    if not _confirmed(arguments, "Recreate?"):
+    if not (arguments.yes or confirmed("Recreate?")):
         say("Nothing else was changed." if has_old_work else "Nothing was changed.")
-        return 1
+        return None
+    for line in way_back(invocation, result.context.baseline) if names_way_back else ():
+        say(line)
     Recreator(result, release, lambda: server, say).carry_out(work, arguments.timeout)
-    say(f"Now run the {'upgrade' if arguments.revision is None else 'rollback'}.")
-    return 0
+    return result, work
 
 
 def _review(invocation: Invocation) -> tuple[Result, Work | None]:
@@ -76,17 +96,6 @@ def _summary(result: Result, work: Work) -> list[str]:
     return lines
 
 
-def _confirmed(arguments: Arguments, question: str) -> bool:
-    if arguments.yes:
-        return True
-    try:
-        with open("/dev/tty", "r+b", buffering=0) as terminal:  # stdin holds the manifests
-            terminal.write(f"{question} [y/N] ".encode())
-            return terminal.readline().strip().lower() in (b"y", b"yes")
-    except OSError:
-        raise Error("there is no terminal to ask at, so nothing was changed; pass --yes") from None
-
-
-def _say(arguments: Arguments, line: str) -> None:
+def say_unless_quiet(arguments: Arguments, line: str) -> None:
     if not (arguments.quiet and arguments.yes):
         write_out([line + "\n"])

@@ -44,9 +44,12 @@ def is_helm_4_plugin() -> bool:
     return os.environ.get("HELM_PLUGIN_NAME") == "postrender"
 
 
-def find_caller() -> Caller | None:
-    """The nearest ancestor that is Helm and was given a post-renderer. A wrapper script may stand between."""
-    for process in _ancestors():
+def find_caller(parent: int | None = None) -> Caller | None:
+    """The nearest ancestor that is Helm and was given a post-renderer. A wrapper script may stand between.
+
+    `parent` is the process at which to start, if it is not our own parent.
+    """
+    for process in _ancestors(parent):
         # Deploy scripts and helmfile take this flag too, so the flag alone proves nothing.
         if any(word.partition("=")[0] == Flag.POST_RENDERER.value for word in process.words[1:]):
             is_helm_binary = _is_helm_binary(process.binary)
@@ -106,13 +109,13 @@ def _binary_contains(path: str, line: bytes) -> bool:
         return False
 
 
-def _ancestors() -> Iterator[Process]:
+def _ancestors(parent: int | None = None) -> Iterator[Process]:
     # Importing psutil takes about 20 ms, more than a tenth of a short run, so Linux does without it.
-    return ancestors_from_proc() if sys.platform == "linux" else ancestors_from_psutil()
+    return ancestors_from_proc(parent) if sys.platform == "linux" else ancestors_from_psutil(parent)
 
 
-def ancestors_from_proc() -> Iterator[Process]:
-    pid = os.getppid()
+def ancestors_from_proc(first: int | None = None) -> Iterator[Process]:
+    pid = first or os.getppid()
     for _ in range(_MAX_ANCESTORS):
         try:
             with open(f"/proc/{pid}/cmdline", "rb") as line, open(f"/proc/{pid}/stat", "rb") as status:
@@ -124,11 +127,12 @@ def ancestors_from_proc() -> Iterator[Process]:
         pid = int(parent)
 
 
-def ancestors_from_psutil() -> Iterator[Process]:
+def ancestors_from_psutil(first: int | None = None) -> Iterator[Process]:
     import psutil
 
     try:
-        for process in psutil.Process().parents()[:_MAX_ANCESTORS]:
+        nearest = psutil.Process(first or os.getppid())
+        for process in [nearest, *nearest.parents()][:_MAX_ANCESTORS]:
             paths = process.as_dict(["exe", "cwd"], ad_value="")
             yield Process(process.pid, process.cmdline(), paths["exe"], paths["cwd"])
     except psutil.Error:

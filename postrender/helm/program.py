@@ -42,16 +42,21 @@ class UnexpectedOutput(Error):
 class Helm:
     """The calling Helm's binary, or else $HELM_BIN or `helm`.
 
-    For the connection, postrender's flags win over the calling Helm's, and those over the environment.
+    For the connection, postrender's flags win over those on Helm's line, and those over the environment.
     """
 
     def __init__(
-        self, caller: Caller | None, own: Connection, children: Children, debug: Callable[[str], None]
+        self,
+        caller: Caller | None,
+        line: CommandLine | None,
+        own: Connection,
+        children: Children,
+        debug: Callable[[str], None],
     ) -> None:
         self._children = children
         self._debug = debug
         self._program, folder = (caller and caller.program_and_folder()) or (os.environ.get("HELM_BIN") or "helm", "")
-        self.connection = _connection(own, caller.line if caller else CommandLine([]), folder)
+        self.connection = _connection(own, line or CommandLine([]), folder)
 
     def start(self, doing: str, namespace: str, *arguments: str) -> Callable[[], str]:
         """Starts Helm, and returns a function that waits for its output."""

@@ -8,9 +8,8 @@ import yaml
 from support.commands import ROOT, checksums, examples, load, ok, run, text_of
 from support.objects import hook, job, reading_secret, workload
 
-PLUGIN, APPLICATION = (
-    yaml.safe_load((ROOT / f"examples/argocd/{name}.yaml").read_text()) for name in ("plugin", "application")
-)
+PLUGIN = yaml.safe_load((ROOT / "examples/argocd/config-management-plugin.yaml").read_text())
+APPLICATION = yaml.safe_load((ROOT / "examples/argocd/application.yaml").read_text())
 
 
 @pytest.fixture

@@ -32,6 +32,11 @@ ASK = {
     ("line", "word"),
     [
         ("postrender ver", "verify"),
+        ("postrender upg", "upgrade"),
+        ("postrender roll", "rollback"),
+        ("postrender upgrade --upgrade-c", "--upgrade-crds"),
+        ("postrender upgrade db chart --ato", "--atomic"),
+        ("postrender rollback --ye", "--yes"),
         ("postrender --befo", "--before"),
         ("postrender plan --dif", "--diff"),
         ("postrender plan --output j", "json"),

@@ -9,17 +9,18 @@ from pathlib import Path
 import pytest
 import yaml
 from support.commands import ROOT, TOOLS, examples, ok, run, write_program
+from support.installing import clone_into, commit
 from support.release import MAKE_INCLUDE
 
 from postrender import __version__
 
-TEMPLATE = ("helm", "template", ROOT / "testdata/demo", "--post-renderer")
+DEMO = ROOT / "testdata/demo"
+TEMPLATE = ("helm", "template", DEMO, "--post-renderer")
 README = [line for block in examples("README.md", "sh") for line in block.splitlines()]
 PIP_INSTALL, PLUGIN_INSTALL = (
     next(line for line in README if line.startswith(start)) for start in ("python3 -m pip", "helm plugin")
 )
 INSTALL_WHEEL, UNINSTALL_WHEEL, INSTALL_ARCHIVE, UNINSTALL_ARCHIVE = examples("docs/install.md", "sh")
-LINK = INSTALL_ARCHIVE.splitlines()[1]
 helm_3, helm_4 = (pytest.mark.parametrize("helm", [version], indirect=True) for version in (3, 4))
 
 
@@ -35,7 +36,7 @@ def _no_package_index():
 def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     # A test must neither fetch tools nor change the checkout.
-    left_alone = (".tools/venv/bin/ready", ".tools/helm4/ready", "postrender/postrender.mk")
+    left_alone = (".tools/venv/bin/ready", ".tools/helm4/ready")
     ok(run("make", "dist", f"DIST={folder}", *(f"--old-file={path}" for path in left_alone), cwd=ROOT))
     return folder
 
@@ -48,16 +49,7 @@ def home(tmp_path):
 
 @pytest.fixture
 def clone(tmp_path):
-    folder = tmp_path / "helm-postrender"
-    shutil.copytree(ROOT, folder, symlinks=True, ignore=shutil.ignore_patterns(".git", ".tools", ".*venv", "build"))
-    ok(run("git", "init", "--quiet", "--initial-branch=main", folder))
-    commit(folder)
-    return folder
-
-
-def commit(folder):
-    ok(run("git", "add", "--all", cwd=folder))
-    ok(run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "test", cwd=folder))
+    return clone_into(tmp_path)
 
 
 def does_its_job(renderer, env=None):
@@ -81,15 +73,20 @@ def test_the_wheel_installs_with_its_makefile_and_uninstalls(helm, dist, tmp_pat
 
 @helm_4
 @pytest.mark.slow
-def test_the_archive_installs_with_its_makefile_and_uninstalls(helm, dist, tmp_path):
+def test_the_archive_installs_with_its_command_and_makefile_and_uninstalls(helm, dist, tmp_path):
     env = {"HOME": tmp_path, "HELM_PLUGINS": None}
     ok(run("sh", "-ec", INSTALL_ARCHIVE, cwd=dist, env=env))
     assert does_its_job("postrender", env)
-    assert ok(run(".local/bin/postrender", "--version")).stdout == f"postrender {__version__}\n"
+    assert ok(run("helm", "postrender", "--version", env=env)).stdout == f"postrender {__version__}\n"
+    assert "checksum.postrender/" in ok(run("helm", "postrender", "template", "rel", DEMO, env=env)).stdout
     Path("Makefile").write_text(f"RELEASE = rel\n{MAKE_INCLUDE}\n")
-    assert ok(run("make", "--dry-run", "verify", env=env)).stdout.startswith(f"{tmp_path}/.local/share/helm/plugins/")
+    assert (
+        ok(run("make", "--dry-run", "verify", env=env))
+        .stdout.strip()
+        .startswith(f"{tmp_path}/.local/share/helm/plugins/")
+    )
     ok(run("sh", "-ec", UNINSTALL_ARCHIVE, env=env))
-    assert [*Path(".local/share/helm/plugins").iterdir(), *Path(".local/bin").iterdir()] == []
+    assert list(Path(".local/share/helm/plugins").iterdir()) == []
 
 
 @helm_3
@@ -105,12 +102,12 @@ def test_pip_installs_it_from_a_clone(helm, clone, tmp_path, command):
 @helm_4
 @pytest.mark.long
 def test_helm_installs_and_updates_the_plugin_from_git(helm, clone, home):
-    ok(run("sh", "-ec", f"{PLUGIN_INSTALL}\n{LINK}", cwd=clone, env=home))
+    ok(run("sh", "-ec", PLUGIN_INSTALL, cwd=clone, env=home))
     assert does_its_job("postrender", home)
     (clone / "postrender/__init__.py").write_text('__version__ = "99.0.0"\n')
     commit(clone)
     ok(run("helm", "plugin", "update", "postrender", env=home))
-    assert ok(run(home["HOME"] / ".local/bin/postrender", "--version")).stdout == "postrender 99.0.0\n"
+    assert ok(run("helm", "postrender", "--version", env=home)).stdout == "postrender 99.0.0\n"
 
 
 @helm_4
@@ -122,17 +119,11 @@ def test_the_install_hook_names_the_cause_and_its_advice_works(helm, dist, home)
     assert "Python 3.10 or newer is needed, and absent-python was not found" in failed.stderr
     retry = re.search("run: (.*)", failed.stderr)[1]
     assert "is Python 3.8" in run("sh", "-c", retry, env=home | {"POSTRENDER_PYTHON": old}).stderr
-    link = ok(run("sh", "-c", retry, env=home)).stdout.splitlines()[-1].removeprefix("postrender: ")
+    ok(run("sh", "-c", retry, env=home))
     assert does_its_job("postrender", home)
-    ok(run("sh", "-ec", f"{link}; ~/.local/bin/postrender --version", env=home))
+    ok(run("helm", "postrender", "--version", env=home))
 
 
 def test_the_plugin_the_package_and_the_manual_have_one_version():
     assert yaml.safe_load((ROOT / "plugin.yaml").read_text())["version"] == __version__
     assert set(re.findall(r"postrender-([0-9.]*[0-9])", (ROOT / "docs/install.md").read_text())) == {__version__}
-
-
-def test_the_packages_makefile_is_a_true_copy():
-    copy = ROOT / "postrender/postrender.mk"
-    assert not copy.is_symlink(), "Helm refuses a plugin archive that holds a link"
-    assert copy.read_text() == (ROOT / "postrender.mk").read_text(), "run: make postrender/postrender.mk"

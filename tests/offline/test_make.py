@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.commands import ROOT, examples, load, ok, run
 
-INCLUDE = f"include {ROOT}/postrender.mk\n"
+INCLUDE = f"include {ROOT}/postrender/postrender.mk\n"
 _, OWN_TARGETS, SEVERAL_RELEASES = examples("docs/make.md", "make")
 
 
@@ -72,7 +72,7 @@ def test_the_makefile_may_have_any_name():
 
 def test_the_manuals_own_targets_build_on_ours():
     rules = f"{OWN_TARGETS}lint:\n\tlinting"
-    assert [words[0] for words in commands("upgrade", after=rules)] == ["helm", "postrender", "echo"]
+    assert [words[0] for words in commands("upgrade", after=rules)] == ["postrender", "echo"]
     assert commands("template", after=rules)[0] == ["linting"]
     assert "make postrender-upgrade " in ok(make("help", after=rules)).stdout
 
@@ -87,7 +87,7 @@ def test_the_manuals_makefile_serves_several_releases_and_environments(helm):
     for environment, roles in (("staging", ["edit", "view"]), ("prod", ["edit", "admin"])):
         result = ok(run("make", "--silent", "all-template", f"ENV={environment}"))
         assert [each["roleRef"]["name"] for each in load(result.stdout) if "roleRef" in each] == roles
-        assert result.stderr.count(f"--kube-context='{environment}'") == 2
+        assert result.stderr.count(f"--kube-context={environment}") == 2
 
 
 @pytest.mark.parametrize(
@@ -101,59 +101,46 @@ def test_the_manuals_makefile_serves_several_releases_and_environments(helm):
         ("upgrade HELM_FLAGS=--kube-context=other", "set NAMESPACE, KUBE_CONTEXT"),
         ("recreate 'HELM=helm --kube-context other'", "set NAMESPACE, KUBE_CONTEXT"),
         ("recreate 'HELM=env KUBECONFIG=other helm'", "set NAMESPACE, KUBE_CONTEXT"),
-        ("recreate HELM_FLAGS=--dry-run", "use `make plan`"),
-        ("rollback ROLLBACK_FLAGS=--dry-run=server", "use `make plan`"),
+        ("rollback HELM_FLAGS=--kube-context=other", "set NAMESPACE, KUBE_CONTEXT"),
         ("template 'HELM_FLAGS=--post-renderer ./mine'", "--before=PROGRAM"),
         ("plan UPGRADE_FLAGS=--post-renderer=./mine", "--before=PROGRAM"),
         ("upgrade 'HELM=helm secrets --evaluate-templates true'", "--before=PROGRAM"),
         ("upgrade 'HELM=helm secrets' HELM_SECRETS_EVALUATE_TEMPLATES=true", "--before=PROGRAM"),
     ],
 )
-def test_a_dangerous_setting_stops_make_before_anything_runs(arguments, why):
-    result = make("--dry-run", *shlex.split(arguments))
+def test_a_dangerous_setting_stops_make_before_helm_runs(arguments, why):
+    result = make(*shlex.split(arguments))
     assert (result.returncode, result.stdout) == (2, "")
     assert why in result.stderr
 
 
 def test_flags_that_only_look_dangerous_pass():
-    flags = "--force-conflicts --kube-version=1.34 --post-renderer-args=--quiet"
-    assert commands("upgrade", f"HELM_FLAGS={flags}", "HELM=helm secrets --evaluate-templates false")
+    flags = "--kube-version=1.34.0 --post-renderer-args=--always-rename"
+    assert "original-name" in ok(make("template", f"HELM_FLAGS={flags}", "UPGRADE_FLAGS=--force-conflicts")).stdout
 
 
-def test_the_context_goes_to_helm_and_to_postrender_and_nothing_is_cleaned_up_on_failure():
-    upgrade, verify = commands("upgrade", "KUBE_CONTEXT=prod", "CHART=chart")
-    assert " ".join(upgrade) == "helm upgrade --install rel chart --kube-context=prod --post-renderer postrender"
-    assert " ".join(verify) == "postrender verify --release=rel --kube-context=prod"
+def test_no_value_is_printed(helm):
+    result = ok(make("template", "HELM_FLAGS=--set unused=hunter2 --password hunter2"))
+    assert "running helm template rel" in result.stderr
+    assert "hunter2" not in result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("target", ["plan", "recreate"])
 @pytest.mark.parametrize(
-    ("flags", "passed"),
+    ("arguments", "line"),
     [
-        ("--wait --set a=b", ""),
-        ("--server-side=false --take-ownership", "--server-side=false --take-ownership"),
-        ("--force-conflicts=true --server-side   true", "--server-side=true --force-conflicts"),
-        ("--force-conflicts --force-conflicts=false --take-ownership=false", ""),
+        ("upgrade KUBE_CONTEXT=prod", "upgrade rel chart --kube-context=prod --install"),
+        ("upgrade 'VALUES=a b' UPGRADE_FLAGS=--atomic", "upgrade rel chart --values=a --values=b --install --atomic"),
+        ("upgrade 'VERIFY_FLAGS=--timeout 1m'", "upgrade rel chart --install '--verify-options=--timeout 1m'"),
+        ("plan UPGRADE_FLAGS=--atomic PLAN_FLAGS=--diff", "plan rel chart --install --atomic --diff"),
+        ("template 'HELM=helm secrets' UPGRADE_FLAGS=--wait", "template rel chart '--helm=helm secrets'"),
+        ("recreate RECREATE_FLAGS=--yes", "upgrade rel chart --install --recreate --ask --yes"),
+        ("rollback CHART= HELM_FLAGS=--version=1 ROLLBACK_FLAGS=--wait", "rollback rel --wait"),
+        ("rollback REVISION=4 NAMESPACE=a RECREATE_FLAGS=--yes", "rollback rel 4 --namespace=a --yes"),
+        ("verify CHART= POSTRENDER_FLAGS=--quiet VERIFY_FLAGS=-ojson", "verify --release=rel --quiet -ojson"),
     ],
 )
-def test_the_flags_that_change_what_the_server_accepts_reach_postrender(target, flags, passed):
-    words = commands(target, f"UPGRADE_FLAGS={flags}")[0]
-    assert words[words.index("--release=rel") + 1 :] == passed.split()
-
-
-def test_only_recreate_consents_to_recreating():
-    assert "--post-renderer-args=--recreate" in commands("recreate")[1]
-    assert "--post-renderer-args=--recreate" not in commands("upgrade")[0]
-
-
-@pytest.mark.parametrize(("setting", "number"), [("REVISION=", 0), ("REVISION=4", 4)])
-def test_rollback_prepares_rolls_back_and_verifies(setting, number):
-    settings = ("CHART=", "HELM_FLAGS=--version=1", "ROLLBACK_FLAGS=--force-conflicts", "RECREATE_FLAGS=--yes")
-    assert [" ".join(words) for words in commands("rollback", "NAMESPACE=a", setting, *settings)] == [
-        f"postrender recreate --release=rel --namespace=a --revision={number} --force-conflicts --yes",
-        f"helm rollback rel {number} --namespace=a --force-conflicts",
-        "postrender verify --release=rel --namespace=a",
-    ]
+def test_each_target_is_one_command(arguments, line):
+    assert commands("CHART=chart", *shlex.split(arguments)) == [["postrender", *shlex.split(line)]]
 
 
 def test_our_own_help_lists_every_target():

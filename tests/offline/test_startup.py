@@ -4,7 +4,14 @@ import pytest
 from support.commands import POSTRENDER, ok, on_terminal, postrender, run
 from support.objects import configmap
 
-OWN_OPTIONS = {"plan": {"--diff", "--output"}, "recreate": {"--yes"}, "verify": {"--output"}}
+OWN_OPTIONS = {
+    "upgrade": {"--yes"},
+    "rollback": {"--yes"},
+    "template": set(),
+    "plan": {"--diff", "--output"},
+    "recreate": {"--yes"},
+    "verify": {"--output"},
+}
 
 
 @pytest.mark.parametrize("command", OWN_OPTIONS)

@@ -20,7 +20,7 @@ def helm_env(version, folder, venv=sys.prefix):
     if version == 4:
         plugin.mkdir(parents=True)
         shutil.copy(ROOT / "plugin.yaml", plugin)
-        shutil.copy(ROOT / "postrender.mk", plugin)
+        shutil.copy(ROOT / "postrender/postrender.mk", plugin)
         (plugin / ".plugin-venv").symlink_to(venv)
     return TOOLS / f"helm{version}/bin", plugin.parent
 
@@ -49,6 +49,16 @@ class Release:
         settings = (f"--set={value}" for value in values)
         return self.helm("upgrade", "--install", "rel", ROOT / "testdata/demo", *settings, *renderer)
 
+    def drive(self, command, manifests, *flags, **options):
+        """A postrender command that runs Helm itself. With no manifests, it is given no chart."""
+        if manifests is not None:
+            self.write(manifests)
+        chart = [] if manifests is None else [self.chart]
+        return run(POSTRENDER, command, "rel", *chart, "-n", self.namespace, *flags, **options)
+
+    def history(self):
+        return [each["status"] for each in json.loads(ok(self.helm("history", "rel", "-o", "json")).stdout)]
+
     def postrender(self, command, manifests, *flags, **options):
         words = (command, "--release=rel", f"--namespace={self.namespace}", *flags)
         return run(POSTRENDER, *words, stdin=text_of(manifests), **options)
@@ -60,7 +70,7 @@ class Release:
         return load(ok(self.helm("get", "manifest", "rel")).stdout)
 
     def revisions(self):
-        return len(json.loads(ok(self.helm("history", "rel", "-o", "json")).stdout))
+        return len(self.history())
 
     def kubectl(self, *args, stdin=""):
         return self.cluster.kubectl("-n", self.namespace, *args, stdin=stdin)

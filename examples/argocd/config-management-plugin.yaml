@@ -1,5 +1,6 @@
 # An Argo CD config management plugin: it renders the Application's chart and passes it through postrender.
 # docs/gitops.md explains it.
+# The Dockerfile installs it as plugin.yaml. Under that name here, Helm would take it for the Helm plugin's own file.
 apiVersion: argoproj.io/v1alpha1
 kind: ConfigManagementPlugin
 metadata:

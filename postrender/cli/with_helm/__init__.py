@@ -1,0 +1,1 @@
+"""The commands that run Helm themselves: upgrade, rollback, template, and plan with a chart."""
