@@ -11,7 +11,6 @@ from postrender.config.load import Workload
 from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
 from postrender.findings import ShownChange
-from postrender.manifest.differences import differences
 from postrender.manifest.pointer import Object, dotted, find, get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.selector import selects, terms
@@ -120,8 +119,7 @@ class HeldSelectors:
         return [place.value_in(version) for version in versions if version]
 
     def _hold_of(self, place: _Place, value: Object, workload: Workload) -> Hold:
-        changes = differences(value, place.value_in(), place.pointer)
-        shown = tuple(ShownChange(dotted(pointer), held, of_chart) for pointer, held, of_chart in changes)
+        shown = (ShownChange(dotted(place.pointer), value, place.value_in()),)
         if place in self._chart.labels:
             message = f"its pods get the labels that are held for {workload.resource.label}, as one object selects both"
             return Hold(place.resource, {place.pointer: value}, message, shown)
