@@ -100,3 +100,10 @@ def test_a_mistake_is_named(text, words):
     result = postrender([configmap()], config=text)
     assert (result.returncode, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+def test_opting_out_on_a_deployed_release_restarts_nothing():
+    deployed = rendered([configmap(), workload(pod=reading())])
+    changed = [configmap(data={"a": "2"}), workload(pod=reading())]
+    assert rendered(changed, "--no-checksum=configmap/settings", previous=deployed)[1] == deployed[1]
+    assert rendered(changed, previous=deployed)[1] != deployed[1]

@@ -25,7 +25,7 @@ from postrender.filters.checksums.records import (
     checksums_of,
     put_live_digests,
 )
-from postrender.filters.checksums.stamps import Stamper, Stamps
+from postrender.filters.checksums.stamps import Stamp, Stamper, Stamps
 from postrender.filters.checksums.unrendered import follows_live_config, lasting_stamps
 from postrender.filters.checksums.untracked_config import unfollowed_config
 from postrender.findings import Finding, FindingType
@@ -60,11 +60,19 @@ def add_checksums(stream: Stream, context: Context) -> list[Finding]:
             findings += live_config.add_stamps(pod, its, stamps[pod])
         else:
             stamps[pod] |= lasting_stamps(pod, its, context, history)
+        stamps[pod] |= _deployed_stamps(pod, [each for each in its if each.is_opted_out], history)
         findings += unfollowed_config(pod, its, bool(live_config), context, history)
         findings += _annotate(pod, its, stamps[pod], context, history)
         if live_config and unrendered_config(its) and pod.rule.scope.holds_for(pod.resource):
             pod.resource.put(annotation_pointer(LIVE_CONFIG), live_config.key_id_for(pod))
     return findings
+
+
+def _deployed_stamps(pod: Workload, dependencies: list[Dependency], history: History) -> Stamps:
+    """Dropping a checksum would restart the pods, which is what --no-checksum is there to avoid."""
+    old = history.workload(pod)
+    deployed = checksums_of(old.template) if old else {}
+    return {each: Stamp(deployed[each.key]) for each in dependencies if each.key in deployed}
 
 
 def _checked_dependencies(pod: Workload, history: History) -> list[Dependency]:
