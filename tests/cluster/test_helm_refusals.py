@@ -39,6 +39,13 @@ def test_incomplete_documents_and_bad_labels(release):
     ok(release.upgrade(text_of([HEADLESS]) + empty, "--labels=team=a", args=RECREATE))
 
 
+@pytest.mark.parametrize("helm", [3], indirect=True)
+def test_helms_own_dry_run_finds_what_no_other_check_does(release):
+    ok(release.upgrade([service()]))
+    in_a_list = {"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "metadata": {"name": "extra"}}]}
+    assert "Helm's own dry run of this upgrade fails" in stops_ahead_of_the_recreate(release, [in_a_list])
+
+
 @pytest.mark.both_helms
 def test_a_release_that_is_too_large_to_store(release):
     ok(release.upgrade([service()]))
