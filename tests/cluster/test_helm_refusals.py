@@ -4,7 +4,7 @@ import os
 import shlex
 
 import pytest
-from support.commands import eventually, ok, run, text_of
+from support.commands import POSTRENDER, eventually, ok, run, text_of
 from support.objects import configmap, container, crd, hook, obj, pod_spec, service, workload
 from support.ways import blocked, follow, ways_in
 
@@ -51,6 +51,8 @@ def test_a_release_that_is_too_large_to_store(release):
     ok(release.upgrade([service()]))
     (release.chart / "stray.bin").write_bytes(os.urandom(810_000))
     assert "too large for Helm to store" in stops_ahead_of_the_recreate(release, [])
+    plan = run(POSTRENDER, "plan", "rel", release.chart, "-n", release.namespace)
+    assert (plan.returncode, "too large for Helm to store" in plan.stdout) == (1, True), plan.stderr
     (release.chart / "stray.bin").write_bytes(os.urandom(740_000))
     ok(release.upgrade([HEADLESS], args=RECREATE))
 
