@@ -50,12 +50,14 @@ def process(stream: Stream, context: Context) -> Result:
     if not _needs_decisions(stream, context):
         return Result(stream, context, [], notices + _checksums(stream, context))
 
+    from postrender.upgrade.failed_recreates import undo_failed_recreates
     from postrender.upgrade.review import Review, recreated_in
 
     review = Review(stream, context)
     review.edit_before_checksums()
     notices += _checksums(stream, context)
     result = Result(stream, context, [], notices).adding(*review.finish())
+    result = result.adding(*undo_failed_recreates(stream, context, result.decisions))
     result = result.adding(*remove_dropped_keys(stream, context, recreated_in(result.decisions)))
     return result.adding(*explain_rolls(stream, context, recreated_in(result.decisions)))
 

@@ -2,87 +2,105 @@
 
 import time
 from contextlib import suppress
-from copy import deepcopy
 
 from postrender.config.settings import call_timeout
 from postrender.errors import Error
 from postrender.kube.cluster import Cluster
-from postrender.kube.errors import REFUSALS, ApiError, Reason
+from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.merge import merge_patch, patch_of
-from postrender.manifest.pointer import Object, get, get_map, get_text
+from postrender.manifest.pointer import Object, get, get_int, get_list, get_map, get_text
 from postrender.manifest.resource import Resource
-from postrender.recreate.batch import PodRevision, Replacement
-from postrender.recreate.labels import relabelled
-from postrender.recreate.new_object import new_replica_set
+from postrender.recreate.batch import Dependent, Replacement
+from postrender.recreate.metadata import edit_list
+from postrender.recreate.new_object import first_form, new_replica_set, restorable_endpoints, template_of
 from postrender.recreate.owned import as_controller, controller_of, selected_by
 from postrender.recreate.removal import PLACEHOLDER, set_controller
-from postrender.recreate.waiting import once_observed, wait_for
+from postrender.recreate.stale_pods import REVISION_LABEL
+from postrender.recreate.waiting import happens_within, once_observed
 from postrender.recreate.writer import Writer
 
-_FINAL_ANSWERS = REFUSALS | {Reason.NOT_PERMITTED, Reason.NOT_FOUND}
-_REVISION_LABEL = "controller-revision-hash"
 _SECONDS_TO_COUNT_PODS = 5
+_SECONDS_TO_FREE_AN_ADDRESS = 5
+_SECONDS_TO_WATCH_ENDPOINTS = 1
 # A ReplicaSet starts pods of its own until it is given the old ones, and then has too many.
 _FIRST_TO_GO = {"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "-1000000"}}}
 
 
 class Handover:
     def __init__(self, replacement: Replacement, cluster: Cluster, writer: Writer) -> None:
-        self._replacement, self._cluster, self._writer = replacement, cluster, writer
+        self._replacement = replacement
+        self._cluster = cluster
+        self._writer = writer
 
-    def create(self) -> ApiError | None:
-        """Returns the server's refusal. Any other error is raised, and a later run tries again."""
-        replacement, first = self._replacement, Resource(deepcopy(self._replacement.target))
-        if self._cluster.get(replacement.ref):
-            return None
-        for pointer, value in replacement.standstill.items():
-            first.put(pointer, value)
-        for revision in replacement.pod_revisions[:1]:
-            first.put("/spec/template", self._template_of(revision))
-        return self._create(first, as_helm=replacement.goes_forward)
-
-    def hand_over_pods(self) -> None:
+    def carry_out(self) -> None:
         replacement = self._replacement
+        self._create_if_missing(first_form(replacement), as_helm=replacement.goes_forward)
         if not (data := self._cluster.get(replacement.ref)):
             raise Error("someone else has deleted it")
         live = Resource(data)
+        if replacement.endpoints:
+            self._restore_endpoints()
+        self._hand_over_pods(live)
+        for dependent in replacement.dependents:
+            # It is safe with no owner, so a refusal is no reason to stop.
+            with suppress(ApiError):
+                self._adopt(dependent, live)
+        if replacement.keeps_managers or not replacement.goes_forward:
+            self._writer.restore_managers(replacement.ref, replacement.managers)
+        elif replacement.other_managers:
+            managers = get_list(self._cluster.get(replacement.ref), "/metadata/managedFields")
+            self._writer.restore_managers(replacement.ref, replacement.other_managers + managers)
+
+    def _hand_over_pods(self, live: Resource) -> None:
+        replacement = self._replacement
         if replacement.through_replica_sets:
             # The largest first: a paused Deployment scales its only ReplicaSet to the full count.
-            for old in sorted(replacement.replica_sets, key=lambda each: -get(each, "/spec/replicas")):
-                new = Resource(new_replica_set(old, live, self._labels))
-                if not self._cluster.get(new.ref) and (refusal := self._create(new, as_helm=False)):
-                    raise refusal
+            for old in sorted(replacement.replica_sets, key=lambda each: -get_int(each, "/spec/replicas")):
+                new = Resource(new_replica_set(old, live, replacement.label_changes))
+                self._create_if_missing(new, as_helm=False)
                 self._claim_parked_pods(Resource(self._cluster.get(new.ref) or {}))
         else:
             self._claim_parked_pods(live)
         if live.uid != replacement.uid:
             self._replay_revisions(live)
-        if lifted := {
-            at: get(replacement.target, at) for at, value in replacement.standstill.items() if get(data, at) == value
-        }:
-            self._writer.patch(replacement.ref, patch_of(lifted))
-        if replacement.keeps_managers or not replacement.goes_forward:
-            self._writer.restore_managers(replacement.ref, replacement.managers)
+        paused = [pointer for pointer, value in replacement.pause_fields.items() if get(live.data, pointer) == value]
+        if paused:
+            self._writer.patch(live.ref, patch_of({pointer: get(replacement.target, pointer) for pointer in paused}))
 
-    @property
-    def _labels(self) -> Object:
-        return self._replacement.labels if self._replacement.goes_forward else {}
+    def _restore_endpoints(self) -> None:
+        endpoints = restorable_endpoints(self._replacement)
+        # Their controller deletes them once more when it learns that the old Service has gone.
+        for _ in range(3):
+            self._create_if_missing(endpoints, as_helm=False)
+            if not happens_within(lambda: not self._cluster.get(endpoints.ref), _SECONDS_TO_WATCH_ENDPOINTS):
+                managers = get_list(self._replacement.endpoints, "/metadata/managedFields")
+                self._writer.restore_managers(endpoints.ref, managers)
+                return
+        raise Error(f"{endpoints.ref} keeps being deleted")
 
-    def _create(self, new: Resource, as_helm: bool) -> ApiError | None:
-        deadline = time.monotonic() + call_timeout()
-        while True:
+    def _adopt(self, dependent: Dependent, owner: Resource) -> None:
+        def with_owner(references: list[Object]) -> list[Object]:
+            if any(each["uid"] == owner.uid for each in references):
+                return references
+            return [*references, dependent.owner_reference | {"uid": owner.uid}]
+
+        edit_list(self._cluster, self._writer, dependent.ref, "ownerReferences", with_owner)
+
+    def _create_if_missing(self, new: Resource, as_helm: bool) -> None:
+        create = self._writer.create_as_helm if as_helm else self._writer.create
+        # A quota counts the deleted object for a moment longer, and so may the server with its address.
+        patience = {Reason.OVER_QUOTA: call_timeout(), Reason.TAKEN: _SECONDS_TO_FREE_AN_ADDRESS}
+        started = time.monotonic()
+        while not self._cluster.get(new.ref):
             try:
-                (self._writer.create_as_helm if as_helm else self._writer.create)(new.data)
+                create(new.data)
             except ApiError as error:
-                if self._cluster.get(new.ref):  # it worked, and only its answer was lost
-                    return None
-                if error.reason not in _FINAL_ANSWERS:
+                is_final = time.monotonic() - started >= patience.get(error.reason, 0)
+                if is_final and not self._cluster.get(new.ref):  # or else it worked, and only its answer was lost
                     raise
-                if error.reason is not Reason.OVER_QUOTA or time.monotonic() > deadline:
-                    return error
-                time.sleep(0.2)  # a quota counts the deleted object for a moment longer
+                time.sleep(0.2)
             else:
-                return None
+                return
 
     def _claim_parked_pods(self, owner: Resource) -> None:
         pods = selected_by(self._cluster, owner, "Pod") if self._replacement.has_rival else []
@@ -96,12 +114,12 @@ class Handover:
             set_controller(self._writer, pod, as_controller(owner))
 
     def _replay_revisions(self, live: Resource) -> None:
-        """Takes a new StatefulSet through the old one's revisions, and marks each pod as being of its own.
+        """Replays the old revisions of a StatefulSet, and updates each pod's revision hash.
 
         So new labels alone restart no pod, and a pod below a canary's partition comes back with the old template.
         """
         revisions = self._replacement.pod_revisions
-        templates = list(map(self._template_of, revisions))
+        templates = [template_of(revision, self._replacement) for revision in revisions]
         # Any other template is Helm's, and then the pods really are out of date.
         reached = [
             at for at, template in enumerate(templates) if _is_same(template, get_map(live.data, "/spec/template"))
@@ -111,26 +129,18 @@ class Handover:
                 self._writer.patch(live.ref, {"spec": {"template": merge_patch(templates[at - 1], templates[at])}})
             name = get_text(once_observed(self._cluster, live.ref), "/status/updateRevision")
             pods = selected_by(self._cluster, live, "Pod")
-            stale = [pod for pod in pods if pod.labels.get(_REVISION_LABEL) == revisions[at].name != name]
+            stale = [pod for pod in pods if pod.labels.get(REVISION_LABEL) == revisions[at].name != name]
             for pod in stale:
-                self._writer.patch_if_there(pod.ref, {"metadata": {"labels": {_REVISION_LABEL: name}}})
+                self._writer.patch_if_there(pod.ref, {"metadata": {"labels": {REVISION_LABEL: name}}})
             self._await_count(live, len(stale))
 
     def _await_count(self, live: Resource, updated: int) -> None:
-        """Until the controller has seen the new marks, it would roll a pod."""
-        with suppress(Error):  # a pod may have gone meanwhile
-            wait_for(
-                lambda: (get(self._cluster.get(live.ref), "/status/updatedReplicas") or 0) >= updated,
-                "its pods are not counted",
-                _SECONDS_TO_COUNT_PODS,
-            )
-
-    def _template_of(self, revision: PodRevision) -> Object:
-        metadata = get_map(revision.template, "/metadata")
-        labels = relabelled(get_map(metadata, "/labels"), self._labels)
-        return revision.template | {"metadata": metadata | {"labels": labels}}
+        """Waits until the controller has seen the new hashes, as it would roll a pod before that."""
+        happens_within(  # a pod may have gone meanwhile, so the count may never be reached
+            lambda: get_int(self._cluster.get(live.ref), "/status/updatedReplicas") >= updated, _SECONDS_TO_COUNT_PODS
+        )
 
 
 def _is_same(one: Object, other: Object) -> bool:
-    """Some servers write an empty creation time into a template."""
+    """Compares two pod templates, but not the empty creation time that some servers write into one."""
     return all(get(one, part) == get(other, part) for part in ("/spec", "/metadata/labels", "/metadata/annotations"))

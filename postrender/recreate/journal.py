@@ -17,19 +17,22 @@ from contextlib import contextmanager, suppress
 
 from postrender.config.settings import seconds
 from postrender.errors import Error
-from postrender.helm.ownership import MANAGED_BY, Owner
-from postrender.kube.cluster import Cluster
+from postrender.helm.live_release import LiveRelease
+from postrender.helm.ownership import MANAGED_BY
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import Object, get_text
 from postrender.manifest.resource import Resource
 from postrender.recreate.batch import Batch
 from postrender.recreate.journal_format import from_json, to_json
-from postrender.recreate.unfinished import journal_ref
+from postrender.recreate.unfinished import INSTALLED_AT, is_of_earlier_installation, journal_ref
 from postrender.recreate.writer import Writer
 
-_HOLDER, _LEASE, _BEAT = "postrender/holder", "postrender/lease-seconds", "postrender/heartbeat"
+_HOLDER = "postrender/holder"
+_LEASE = "postrender/lease-seconds"
+_BEAT = "postrender/heartbeat"
 _LOST_A_RACE = (Reason.ALREADY_EXISTS, Reason.CHANGED_MEANWHILE, Reason.NOT_FOUND)
-_ATTEMPTS, _BEATS_PER_LEASE = 5, 8
+_ATTEMPTS = 5
+_BEATS_PER_LEASE = 8
 # A Secret holds 1 MiB. The rest is for what the steps add as they go.
 MAX_BATCH_BYTES = 900_000
 
@@ -39,9 +42,11 @@ def packed(batch: Batch) -> bytes:
 
 
 class Journal:
-    def __init__(self, cluster: Cluster, owner: Owner) -> None:
-        self.ref = journal_ref(owner)
-        self._cluster, self._writer = cluster, Writer(cluster.discovery)
+    def __init__(self, release: LiveRelease) -> None:
+        self.ref = journal_ref(release.owner)
+        self._release = release
+        self._cluster = release.cluster
+        self._writer = Writer(release.cluster.discovery)
         self._holder = f"{socket.gethostname()}, process {os.getpid()}, run {secrets.token_hex(4)}"
         self._lease = seconds(os.environ.get("POSTRENDER_LOCK_TIMEOUT") or "20s", "POSTRENDER_LOCK_TIMEOUT")
         self._mutex = threading.RLock()
@@ -51,7 +56,7 @@ class Journal:
 
     @contextmanager
     def locked(self, say: Callable[[str], None]) -> Iterator[None]:
-        """Afterwards the journal is gone, unless it still holds a batch."""
+        """Holds the lock. Afterwards the journal is deleted, unless it still holds a batch."""
         self._acquire(say)
         done = threading.Event()
         heart = threading.Thread(target=self._beat, args=[done], daemon=True)
@@ -77,7 +82,7 @@ class Journal:
             self._store(self._holder, b64encode(packed(batch)).decode() if batch else "")
 
     def require_lock(self) -> None:
-        """Before each write, since a run that was suspended may have lost it."""
+        """Raises if the lock is lost, as it may be after this run was suspended."""
         if time.time() - self._renewed > self._lease / 2:
             self._store(self._holder)
 
@@ -92,7 +97,11 @@ class Journal:
                 time.sleep(0.25)
                 if self._cluster.get(self.ref) != self._stored:
                     raise Error(f"another run is at work on this release ({holder}); try again when it has finished")
-        self._store(self._holder, get_text(self._stored, "/data/batch"))
+        content = get_text(self._stored, "/data/batch")
+        if content and is_of_earlier_installation(self._stored, self._release):
+            say("Dropping the unfinished recreate of an earlier installation. Delete any pods that it left.")
+            content = ""
+        self._store(self._holder, content)
 
     def _beat(self, done: threading.Event) -> None:
         while not done.wait(self._lease / _BEATS_PER_LEASE):
@@ -102,7 +111,9 @@ class Journal:
     def _store(self, holder: str, content: str | None = None) -> None:
         """Fails if another run has written the journal since we did."""
         with self._mutex:
-            content, started = self._content if content is None else content, time.time()
+            started = time.time()
+            if content is None:
+                content = self._content
             for attempts_left in reversed(range(_ATTEMPTS)):
                 try:
                     self._stored = self._put(holder, content)
@@ -114,7 +125,8 @@ class Journal:
                 if Resource(current).annotations.get(_HOLDER) != self._holder:
                     raise Error("another run is at work on this release; try again when it has finished")
                 self._stored = current  # an earlier write of ours arrived, and only its answer was lost
-            self._content, self._renewed = content, started
+            self._content = content
+            self._renewed = started
 
     def _put(self, holder: str, content: str) -> Object:
         metadata = {
@@ -122,7 +134,12 @@ class Journal:
             "namespace": self.ref.namespace,
             "resourceVersion": get_text(self._stored, "/metadata/resourceVersion"),
             "labels": {MANAGED_BY: "postrender"},
-            "annotations": {_HOLDER: holder, _LEASE: f"{self._lease:g}", _BEAT: f"{time.time():.3f}"},
+            "annotations": {
+                _HOLDER: holder,
+                _LEASE: f"{self._lease:g}",
+                _BEAT: f"{time.time():.3f}",
+                INSTALLED_AT: str(self._release.latest.installed_at),
+            },
         }
         data = {"apiVersion": "v1", "kind": "Secret", "type": "postrender/journal", "metadata": metadata}
         # Not a patch: create, update and delete are the rights that Helm needs for its own Secrets.

@@ -2,7 +2,16 @@
 
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.recreate.batch import Batch, Course, Patch, PodRevision, Replacement, ServiceSwitch
+from postrender.recreate.batch import (
+    Batch,
+    Course,
+    Dependent,
+    Patch,
+    PodRevision,
+    Replacement,
+    SelectorSwitch,
+    ServiceSwitch,
+)
 
 
 def to_json(batch: Batch) -> Object:
@@ -12,7 +21,8 @@ def to_json(batch: Batch) -> Object:
     ]
     patches = [{"ref": _ref(each.ref), "patch": each.patch, "managers": each.managers} for each in batch.patches]
     replacements = list(map(_replacement_to_json, batch.replacements))
-    return {"v2": {"revision": batch.revision, "replacements": replacements, "services": services, "patches": patches}}
+    entry = {"revision": batch.revision, "replacements": replacements, "services": services, "patches": patches}
+    return {"v2": entry | _optional(selectors=list(map(_selector_to_json, batch.selectors)))}
 
 
 def from_json(journal: Object) -> Batch:
@@ -28,6 +38,36 @@ def from_json(journal: Object) -> Batch:
             for each in entry["services"]
         ],
         patches=[Patch(_parse_ref(each["ref"]), each["patch"], each["managers"]) for each in entry["patches"]],
+        selectors=list(map(_selector_from_json, entry.get("selectors", []))),
+    )
+
+
+def _optional(**values: object) -> Object:
+    """Keys that older journals lack. They are written only if they hold something."""
+    return {key: value for key, value in values.items() if value}
+
+
+def _selector_to_json(switch: SelectorSwitch) -> Object:
+    return {
+        "ref": _ref(switch.ref),
+        "pointer": switch.pointer,
+        "old": switch.old,
+        "wide": switch.wide,
+        "new": switch.new,
+        "managers": switch.managers,
+        "for": switch.workloads,
+    }
+
+
+def _selector_from_json(entry: Object) -> SelectorSwitch:
+    return SelectorSwitch(
+        ref=_parse_ref(entry["ref"]),
+        pointer=entry["pointer"],
+        old=entry["old"],
+        wide=entry["wide"],
+        new=entry["new"],
+        managers=entry["managers"],
+        workloads=entry["for"],
     )
 
 
@@ -41,14 +81,18 @@ def _replacement_to_json(replacement: Replacement) -> Object:
         "orphans": replacement.orphans,
         "ownedKinds": replacement.owned_kinds,
         "labels": replacement.labels,
-        "standstill": replacement.standstill,
+        "standstill": replacement.pause_fields,
         "throughReplicaSets": replacement.through_replica_sets,
         "podRevisions": [{"name": each.name, "template": each.template} for each in replacement.pod_revisions],
         "hasRival": replacement.has_rival,
         "replicaSets": replacement.replica_sets,
         "oldLabels": [{"ref": _ref(ref), "labels": labels} for ref, labels in replacement.old_labels.items()],
         "course": replacement.course.value,
-    }
+    } | _optional(
+        otherManagers=replacement.other_managers,
+        dependents=[{"ref": _ref(ref), "ownerReference": reference} for ref, reference in replacement.dependents],
+        endpoints=replacement.endpoints,
+    )
 
 
 def _replacement_from_json(entry: Object) -> Replacement:
@@ -61,13 +105,16 @@ def _replacement_from_json(entry: Object) -> Replacement:
         orphans=entry["orphans"],
         owned_kinds=entry["ownedKinds"],
         labels=entry["labels"],
-        standstill=entry["standstill"],
+        pause_fields=entry["standstill"],
         through_replica_sets=entry["throughReplicaSets"],
         pod_revisions=[PodRevision(each["name"], each["template"]) for each in entry["podRevisions"]],
         has_rival=entry["hasRival"],
         replica_sets=entry["replicaSets"],
         old_labels={_parse_ref(each["ref"]): each["labels"] for each in entry["oldLabels"]},
         course=Course(entry["course"]),
+        other_managers=entry.get("otherManagers", []),
+        dependents=[Dependent(_parse_ref(each["ref"]), each["ownerReference"]) for each in entry.get("dependents", [])],
+        endpoints=entry.get("endpoints", {}),
     )
 
 

@@ -18,7 +18,8 @@ from postrender.recreate.journal_format import from_json
 class LocalFiles:
     def __init__(self, owner: Owner, server: Callable[[], str]) -> None:
         """`server` starts a kubectl, so it is called only when there is a file to read or write."""
-        self._owner, self._server = owner, server
+        self._owner = owner
+        self._server = server
 
     @cached_property
     def folder(self) -> str:
@@ -32,7 +33,7 @@ class LocalFiles:
         return path
 
     def journals(self) -> dict[str, Batch]:
-        """By their paths."""
+        """The journals of version 0.1, by their paths."""
         place = escape(os.path.join(self._owner.namespace, self._owner.release))
         paths = sorted(glob(os.path.join(escape(state_path("recreate")), "*", place, "*.journal")))
         return {path: _read(path) for path in paths if os.path.dirname(path) == self.folder}

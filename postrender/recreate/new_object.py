@@ -8,9 +8,9 @@ from copy import deepcopy
 
 from postrender.config.load import first_set
 from postrender.config.rules import ImmutableRule
-from postrender.helm.ownership import Owner
-from postrender.manifest.pointer import Object, get, get_map, get_text, join
+from postrender.manifest.pointer import Object, get, get_list, get_map, get_text, join
 from postrender.manifest.resource import Resource
+from postrender.recreate.batch import PodRevision, Replacement
 from postrender.recreate.labels import POD_LABELS, relabelled
 from postrender.recreate.owned import as_controller
 from postrender.upgrade.changes import comparable
@@ -30,12 +30,42 @@ def creatable(live: Object, rules: list[ImmutableRule]) -> Resource:
     return resource
 
 
-def new_object(live: Object, new: Resource, decision: Recreate, labels: Object, owner: Owner) -> Object:
-    result = Resource(deepcopy(new.data)) if decision.takes_new_form else _with_new_fields(live, new, decision)
-    result.put("/metadata/namespace", get(live, "/metadata/namespace"))
+def with_new_fields(live: Object, decision: Recreate, labels: Object) -> Object:
+    """A copy of the live object, with the chart's immutable fields and the given changes to its pod labels."""
+    result = creatable(live, decision.rules)
+    wanted = comparable(decision.resource)
+    result.put("/apiVersion", wanted.get("apiVersion"))
+    for pointer in decision.fields:
+        result.put(pointer, get(wanted, pointer))
+    for key in (first_set(rule.required_keys for rule in decision.rules) or {}).get(get_text(wanted, "/type"), ()):
+        if key not in get_map(result.data, "/data"):
+            result.put(join("/data", key), get_map(wanted, "/data").get(key))
     if labels:
         result.put(POD_LABELS, relabelled(get_map(result.data, POD_LABELS), labels))
-    return owner.marked(result.data)
+    return result.data
+
+
+def first_form(replacement: Replacement) -> Resource:
+    """The object as it is created: paused, and with the oldest template that its pods have."""
+    result = Resource(deepcopy(replacement.target))
+    for pointer, value in replacement.pause_fields.items():
+        result.put(pointer, value)
+    if replacement.pod_revisions:
+        result.put("/spec/template", template_of(replacement.pod_revisions[0], replacement))
+    return result
+
+
+def template_of(revision: PodRevision, replacement: Replacement) -> Object:
+    metadata = get_map(revision.template, "/metadata")
+    labels = relabelled(get_map(metadata, "/labels"), replacement.label_changes)
+    return revision.template | {"metadata": metadata | {"labels": labels}}
+
+
+def restorable_endpoints(replacement: Replacement) -> Resource:
+    result = creatable(replacement.endpoints, [])
+    owners = [each for each in get_list(result.data, "/metadata/ownerReferences") if each["uid"] != replacement.uid]
+    result.put("/metadata/ownerReferences", owners or None)
+    return result
 
 
 def new_replica_set(old: Object, deployment: Resource, labels: Object) -> Object:
@@ -48,14 +78,3 @@ def new_replica_set(old: Object, deployment: Resource, labels: Object) -> Object
     for pointer in ("/metadata/labels", POD_LABELS):
         result.put(pointer, relabelled(get_map(old, pointer), labels))
     return result.data
-
-
-def _with_new_fields(live: Object, new: Resource, decision: Recreate) -> Resource:
-    result, wanted = creatable(live, decision.rules), comparable(new)
-    result.put("/apiVersion", new.data.get("apiVersion"))
-    for pointer in decision.fields:
-        result.put(pointer, get(wanted, pointer))
-    for key in (first_set(rule.required_keys for rule in decision.rules) or {}).get(get_text(wanted, "/type"), ()):
-        if key not in get_map(result.data, "/data"):
-            result.put(join("/data", key), get_map(wanted, "/data").get(key))
-    return result

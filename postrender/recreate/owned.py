@@ -30,7 +30,7 @@ def owned_by(cluster: Cluster, owner: Resource, kind: str) -> list[Resource]:
 
 
 def pods_of_stateful_set(cluster: Cluster, owner: Resource) -> list[Resource]:
-    """With those that it has yet to adopt, as when it has just been created."""
+    """Its pods, including those that it has yet to adopt because it has just been created."""
     return [
         pod
         for pod in selected_by(cluster, owner, "Pod")

@@ -1,4 +1,4 @@
-"""Fits an interrupted batch to what has happened since."""
+"""Updates an interrupted batch for what has happened in the cluster since."""
 
 from collections.abc import Callable
 
@@ -27,18 +27,26 @@ def reconcile_journal(batch: Batch, baseline: Baseline, cluster: Cluster, say: C
     )
     latest = Index(baseline.latest.manifest.everything(), baseline.namespace)
     batch.patches = []
+    for selector in batch.selectors:
+        selector.managers = []
     for replacement in list(batch.replacements):
-        live, ref = lives[replacement.uid], replacement.ref
+        live = lives[replacement.uid]
+        ref = replacement.ref
         switches = [each for each in batch.services if replacement.uid in each.workloads]
         replacement.managers = [] if live.uid else replacement.managers
         if live.uid not in ("", replacement.uid) and _follow_helm(replacement, live):
             for switch in switches:
-                switch.new, switch.managers = _selector_in(latest, switch) or switch.new, []
+                switch.new = _selector_in(latest, switch) or switch.new
+                switch.managers = []
+            for selector in (each for each in batch.selectors if replacement.uid in each.workloads):
+                stored = latest.find(selector.ref.kind, selector.ref.name, selector.ref.namespace)
+                selector.new = get_map(stored and stored.data, selector.pointer) or selector.new
         elif not live.uid and not in_release.find(ref.kind, ref.name, ref.namespace):
             say(f"{replacement.label} is no longer in the release, so it stays deleted. Delete any pods that it left.")
             batch.replacements.remove(replacement)
             for switch in switches:  # with no workload that goes forward, it is given its old selector
-                switch.old, switch.managers = _selector_in(latest, switch) or switch.old, []
+                switch.old = _selector_in(latest, switch) or switch.old
+                switch.managers = []
 
 
 def _selector_in(release: Index, switch: ServiceSwitch) -> Object:
@@ -48,10 +56,13 @@ def _selector_in(release: Index, switch: ServiceSwitch) -> Object:
 
 def _follow_helm(replacement: Replacement, live: Resource) -> bool:
     """The pods go to the object that is there now. Returns whether that needs other labels than were planned."""
-    selector, labels = get_map(live.data, "/spec/selector"), get_map(live.data, POD_LABELS)
+    selector = get_map(live.data, "/spec/selector")
+    labels = get_map(live.data, POD_LABELS)
     if not replacement.owned_kinds or selector == get_map(replacement.target, "/spec/selector"):
         return False
     keys = {*replacement.labels, *(term.key for term in terms(selector))}
-    replacement.new, replacement.labels = creatable(live.data, []).data, {key: labels.get(key) for key in keys}
-    replacement.course, replacement.pod_revisions = Course.FORWARD, []
+    replacement.new = creatable(live.data, []).data
+    replacement.labels = {key: labels.get(key) for key in keys}
+    replacement.course = Course.FORWARD
+    replacement.pod_revisions = []
     return True

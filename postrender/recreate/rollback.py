@@ -9,6 +9,7 @@ from postrender.manifest.stream import Stream
 from postrender.pipeline import Result
 from postrender.upgrade.claims import review_claims
 from postrender.upgrade.decisions import Ignore
+from postrender.upgrade.failed_recreates import undo_recreates
 from postrender.upgrade.hold import claim_templates
 from postrender.upgrade.policy import Policy
 from postrender.upgrade.review import recreated_in, risks_of_the_release, table_notes
@@ -18,10 +19,12 @@ from postrender.upgrade.verdicts import Immutable
 
 def plan_rollback(target: Stream, context: Context) -> Result:
     context = context._replace(is_rollback=True)
-    rulings, resources = Rulings(target, context), target.sent_by_helm()
+    rulings = Rulings(target, context)
+    resources = target.sent_by_helm()
     rulings.rehearse(resources)
     decisions = {resource: rulings.of(resource, may_edit=False) for resource in resources}
     result = Result(target, context, list(decisions.values()), list(table_notes(rulings)))
+    result = result.adding(*undo_recreates(context, result.decisions))
     if not result.needs_writes:
         # The rehearsal is of an upgrade, which is only much like a rollback. So it stops nothing but our own changes.
         judged = [resource for resource in resources if not isinstance(decisions[resource], Ignore)]

@@ -3,133 +3,109 @@
 They are found from the live objects on every run, so the journal need not know them.
 """
 
-import shlex
-from collections.abc import Callable
 from typing import NamedTuple
 
-from postrender.context import Context
-from postrender.findings import Finding, FindingType
 from postrender.helm.live_release import LiveRelease
-from postrender.helm.rehearsal import Rehearsal
-from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError
 from postrender.manifest.merge import merge_patch
-from postrender.manifest.pointer import Object, find, get, get_text
-from postrender.manifest.resource import ObjectRef, Resource
-from postrender.recreate.owned import pods_of_stateful_set
-from postrender.recreate.waiting import wait_for
-from postrender.recreate.writer import Writer
-from postrender.upgrade.decisions import Block
+from postrender.manifest.pointer import Object, find, get, get_int, get_map, get_text
+from postrender.manifest.resource import Resource
 from postrender.upgrade.hold import claim_templates
+
+REVISION_LABEL = "controller-revision-hash"
 
 
 class StalePods(NamedTuple):
-    """Each list is in the order of the ordinals."""
+    """Each list of pods is in the order of the ordinals."""
 
+    stateful_set: Resource  # with the new immutable fields, and the live pod template and status
+    pods: list[Resource]  # all that are not being deleted
     without_claim: list[Resource]
     with_old_name: list[Resource]
     left_alone: list[Resource]  # by the user's choice: a partition, or OnDelete
-    ready: int  # of all its pods
 
     @classmethod
-    def of(cls, pods: list[Resource], immutable: Object, new: Resource) -> "StalePods":
-        """`immutable` is the StatefulSet that has the fields. The update strategy is that of the `new` one."""
-        pods = sorted((pod for pod in pods if not pod.is_being_deleted), key=_ordinal)
-        claims, service = claim_templates(immutable), get_text(immutable, "/spec/serviceName")
+    def of(cls, pods: list[Resource], stateful_set: Resource, new: Resource) -> "StalePods":
+        """The update strategy is that of `new`, the chart's StatefulSet."""
+        pods = sorted((pod for pod in pods if not pod.is_being_deleted), key=ordinal)
+        claims = claim_templates(stateful_set.data)
+        service = get_text(stateful_set.data, "/spec/serviceName")
         lacking = [pod for pod in pods if {f"{claim}-{pod.name}" for claim in claims} - _mounted_claims(pod)]
-        ready = sum(_is_ready(pod.data) for pod in pods)
         misnamed = [pod for pod in pods if pod not in lacking and get_text(pod.data, "/spec/subdomain") != service]
         if get(new.data, "/spec/updateStrategy/type") == "OnDelete":
-            return cls([], [], lacking + misnamed, ready)
+            return cls(stateful_set, pods, [], [], lacking + misnamed)
         # A pod without its claim stops the controller, so even those below a partition go. They keep their revision.
-        first = _first_ordinal(new.data) + (get(new.data, "/spec/updateStrategy/rollingUpdate/partition") or 0)
-        held = [pod for pod in misnamed if _ordinal(pod) < first]
-        return cls(lacking, [pod for pod in misnamed if pod not in held], held, ready)
+        held = [pod for pod in misnamed if is_below_partition(pod, new)]
+        return cls(stateful_set, pods, lacking, [pod for pod in misnamed if pod not in held], held)
+
+    def to_replace(self, helm_rolls: bool) -> list[Resource]:
+        """In the order in which they go: those that are not ready first, if the controller would bring them back."""
+        stale = self.without_claim if helm_rolls else self.without_claim + self.with_old_name
+        if not stale:
+            return []
+        # The controller does not replace a pod that an earlier template has left unready, and the others wait for it.
+        stuck = [pod for pod in self.pods if pod not in stale and not is_ready(pod) and self._is_outdated(pod)]
+        return sorted(
+            stale + stuck, key=lambda pod: (is_ready(pod) or self._is_unreachable(ordinal(pod)), ordinal(pod))
+        )
 
     @property
-    def to_replace(self) -> list[Resource]:
-        return sorted(self.without_claim + self.with_old_name, key=_ordinal)
+    def failing(self) -> list[Resource]:
+        """The pods that have the live template, if none of them is ready."""
+        current = [pod for pod in self.pods if pod.labels.get(REVISION_LABEL) == self._revision]
+        return [] if any(map(is_ready, current)) else current
+
+    @property
+    def down(self) -> list[str]:
+        """The names of the members that are missing or not ready."""
+        first = get_int(self.stateful_set.data, "/spec/ordinals/start")
+        numbers = range(first, first + get_int(self.stateful_set.data, "/spec/replicas", 1))
+        ready = {ordinal(pod) for pod in self.pods if is_ready(pod)}
+        return [f"{self.stateful_set.name}-{number}" for number in numbers if number not in ready]
+
+    @property
+    def down_for_good(self) -> list[str]:
+        """Those that cannot come back until a ready pod has gone."""
+        return [name for name in self.down if self._is_unreachable(int(name.rpartition("-")[2]))]
+
+    @property
+    def _revision(self) -> str:
+        return get_text(self.stateful_set.data, "/status/updateRevision")
+
+    def _is_outdated(self, pod: Resource) -> bool:
+        return pod.labels.get(REVISION_LABEL) != self._revision and not is_below_partition(pod, self.stateful_set)
+
+    def _is_unreachable(self, number: int) -> bool:
+        """The controller starts at the lowest ordinal, and stops at the first pod that lacks a claim."""
+        return any(is_ready(pod) and ordinal(pod) < number for pod in self.without_claim)
 
 
-def review_stale_pods(stale: StalePods, new: Resource, context: Context, cluster: Cluster) -> list[Block | Finding]:
-    findings: list[Block | Finding] = []
-    if stale.left_alone:
-        names = [pod.name for pod in stale.left_alone]
-        message = (
-            f"by its update strategy, these pods keep their old claims or DNS name: {', '.join(names)}; "
-            "delete them one at a time, in this order, when you are ready"
-        )
-        command = context.connection.suggest_kubectl(stale.left_alone[0].namespace, "delete", "pod", names[0])
-        findings.append(Finding(FindingType.WARNING, new, message, ways=(command,)))
-    if stale.to_replace:
-        why = "to get their new claim" if stale.without_claim else "to get their new DNS name, unless Helm rolls them"
-        gap = "; only one is ready, so there is a gap" if stale.ready == 1 else ""
-        findings.append(Finding(FindingType.WARNING, new, f"its pods are replaced one at a time, {why}{gap}"))
-    for pod in stale.to_replace:
-        try:
-            cluster.dry_run.delete(pod.ref, pod.uid)
-        except ApiError as error:
-            return [Block(new, f"its pods have to be replaced, and postrender {error}")]
-    return findings
+def helm_rolls(new: Resource, stateful_set: Resource, release: LiveRelease) -> bool:
+    """Whether Helm changes the pod template. Only the server knows which differences are defaults or spellings."""
+    template = get_map(stateful_set.data, "/spec/template")
+    patch = merge_patch(template, get_map(release.rehearsal.result_of(new, stateful_set.data), "/spec/template"))
+    if not patch or get(patch, "/metadata/labels"):
+        return bool(patch)
+    try:
+        result = get_map(release.cluster.dry_run.patch(new.ref, {"spec": {"template": patch}}), "/spec/template")
+    except ApiError:
+        return False
+    return any(get(result, part) != get(template, part) for part in ("/spec", "/metadata/annotations"))
 
 
-class PodReplacer:
-    def __init__(self, cluster: Cluster, writer: Writer, say: Callable[[str], None], timeout: float) -> None:
-        self._cluster, self._writer, self._say, self._timeout = cluster, writer, say, timeout
+def is_below_partition(pod: Resource, stateful_set: Resource) -> bool:
+    partition = get_int(stateful_set.data, "/spec/updateStrategy/rollingUpdate/partition")
+    return ordinal(pod) < get_int(stateful_set.data, "/spec/ordinals/start") + partition
 
-    def replace(self, new: Resource, service: Resource | None, release: LiveRelease) -> None:
-        """`service` is the chart's Service that gives the pods their DNS names."""
-        live = Resource(self._cluster.get(new.ref) or {})
-        stale = StalePods.of(pods_of_stateful_set(self._cluster, live), live.data, new)
-        pods = stale.without_claim if self._helm_rolls(new, live, release.rehearsal) else stale.to_replace
-        if pods and service and not self._cluster.get(service.ref):  # peers may need their names to get ready
-            self._writer.create_as_helm(release.owner.marked(service.data))
-            self._say(f"{service.label}: created")
-        for number, pod in enumerate(pods, 1):
-            if _is_ready(pod.data):  # also for a pod that an earlier run replaced
-                for ordinal in range(_first_ordinal(live.data), _ordinal(pod)):
-                    self._await_ready(pod.ref._replace(name=f"{live.name}-{ordinal}"), not_uid="")
-            self._say(f"{new.label}: replacing pod {pod.name} ({number} of {len(pods)})")
-            self._writer.delete(pod.ref, pod.uid)
-            if _is_ready(pod.data):
-                self._await_ready(pod.ref, not_uid=pod.uid)
 
-    def _helm_rolls(self, new: Resource, live: Resource, rehearsal: Rehearsal) -> bool:
-        """The server says so, since only it knows which differences are defaults or spellings."""
-        template = get(live.data, "/spec/template")
-        patch = merge_patch(template, get(rehearsal.result_of(new, live.data), "/spec/template"))
-        if not patch:
-            return False
-        try:
-            result = self._cluster.dry_run.patch(new.ref, {"spec": {"template": patch}})
-        except ApiError:
-            return False
-        return bool(get(result, "/spec/template") != template)
+def ordinal(pod: Resource) -> int:
+    return int(pod.name.rpartition("-")[2])
 
-    def _await_ready(self, ref: ObjectRef, not_uid: str) -> None:
-        def is_ready() -> bool:
-            pod = self._cluster.get(ref) or {}
-            return _is_ready(pod) and Resource(pod).uid != not_uid
 
-        failure = (
-            f"{ref} is not ready after {self._timeout:g} s, so no further pod was replaced; `kubectl describe pod "
-            f"{shlex.quote(ref.name)}` shows why. Mend that, or give a longer --timeout, and run the command again"
-        )
-        wait_for(is_ready, failure, self._timeout)
+def is_ready(pod: Resource) -> bool:
+    conditions: Object = {each.get("type"): each.get("status") for _, each in find(pod.data, "/status/conditions/*")}
+    return conditions.get("Ready") == "True" and not pod.is_being_deleted
 
 
 def _mounted_claims(pod: Resource) -> set[str]:
     return {name for _, name in find(pod.data, "/spec/volumes/*/persistentVolumeClaim/claimName")}
-
-
-def _ordinal(pod: Resource) -> int:
-    return int(pod.name.rpartition("-")[2])
-
-
-def _first_ordinal(stateful_set: Object) -> int:
-    return int(get(stateful_set, "/spec/ordinals/start") or 0)
-
-
-def _is_ready(pod: Object) -> bool:
-    conditions = {each.get("type"): each.get("status") for _, each in find(pod, "/status/conditions/*")}
-    return conditions.get("Ready") == "True" and not Resource(pod).is_being_deleted

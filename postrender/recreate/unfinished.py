@@ -1,6 +1,7 @@
 """Notices a recreate that is under way, or was interrupted."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from postrender.context import Context
 from postrender.findings import Finding, FindingType
@@ -9,11 +10,12 @@ from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import Object, get_text
-from postrender.manifest.resource import ObjectRef
+from postrender.manifest.resource import ObjectRef, Resource
 from postrender.upgrade.decisions import Block
 from postrender.upgrade.ways import Way
 
 UNFINISHED = "a recreate of this release is under way, or was interrupted"
+INSTALLED_AT = "postrender/installed-at"
 
 
 def journal_ref(owner: Owner) -> ObjectRef:
@@ -30,8 +32,22 @@ def read_journal(cluster: Cluster, owner: Owner) -> Object | None:
         raise
 
 
+def is_of_earlier_installation(journal: Object, release: LiveRelease) -> bool:
+    """Whether the release has been uninstalled and installed again since the journal was written."""
+    nanoseconds = release.latest.installed_at
+    if recorded := Resource(journal).annotations.get(INSTALLED_AT):
+        return bool(recorded != str(nanoseconds))
+    # Older versions did not record it.
+    created = datetime.strptime(get_text(journal, "/metadata/creationTimestamp"), "%Y-%m-%dT%H:%M:%S%z")
+    return created.timestamp() < nanoseconds // 10**9
+
+
 def notice_unfinished_work(release: LiveRelease, context: Context) -> Iterator[Block | Finding]:
     if not (journal := read_journal(release.cluster, release.owner)):
+        return
+    if is_of_earlier_installation(journal, release):
+        message = "an earlier installation left an unfinished recreate, which is never finished; delete any pods of it"
+        yield Finding(FindingType.WARNING, None, message, ways=(context.delete_command(Resource(journal)),))
         return
     ways = (
         Way("finish it first", recreate=True),

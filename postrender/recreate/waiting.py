@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from postrender.config.settings import call_timeout
 from postrender.errors import Error
@@ -10,25 +9,30 @@ from postrender.kube.cluster import Cluster
 from postrender.manifest.pointer import Object, get
 from postrender.manifest.resource import ObjectRef
 
-T = TypeVar("T")
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
+_FIRST_PAUSE = 0.02
+_LONGEST_PAUSE = 1.0
 
 
-def wait_for(check: Callable[[], T | None], failure: str, seconds: float | None = None) -> T:
-    deadline, pause = time.monotonic() + (call_timeout() if seconds is None else seconds), _FIRST_PAUSE
-    while not (result := check()):
+def happens_within(check: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    pause = _FIRST_PAUSE
+    while not check():
         if time.monotonic() > deadline:
-            raise Error(failure)
+            return False
         time.sleep(pause)
         pause = min(pause * 1.5, _LONGEST_PAUSE)
-    return result
+    return True
 
 
 def once_observed(cluster: Cluster, ref: ObjectRef) -> Object:
-    """The live object, when its controller has seen its latest spec."""
+    """Returns the live object once its controller has seen its latest spec."""
+    live: Object = {}
 
-    def observed() -> Object | None:
-        live = cluster.get(ref)
-        return live if get(live, "/status/observedGeneration") == get(live, "/metadata/generation") else None
+    def is_observed() -> bool:
+        nonlocal live
+        live = cluster.get(ref) or {}
+        return bool(live) and get(live, "/status/observedGeneration") == get(live, "/metadata/generation")
 
-    return wait_for(observed, f"the controller of {ref} does not react")
+    if not happens_within(is_observed, call_timeout()):
+        raise Error(f"the controller of {ref} does not react")
+    return live

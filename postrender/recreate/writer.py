@@ -1,16 +1,16 @@
 """The only client that changes a cluster."""
 
-from postrender.kube.errors import ApiError, Reason
-from postrender.kube.mutations import Mutations
+from postrender.kube.errors import REFUSALS, ApiError, Reason
+from postrender.kube.evictions import Evictions
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import ObjectRef
 
 
-class Writer(Mutations):
+class Writer(Evictions):
     is_dry_run = False
 
     def create_as_helm(self, data: Object) -> Object:
-        """As Helm 4 would have made it: after a plain create, its next upgrade would conflict."""
+        """Creates it by server-side apply. After a plain create, the next upgrade by Helm 4 would conflict."""
         try:
             return self.apply(data)
         except ApiError as error:
@@ -27,6 +27,10 @@ class Writer(Mutations):
                 raise
 
     def restore_managers(self, ref: ObjectRef, managers: list[Object]) -> None:
-        """Otherwise Helm 4 would meet conflicts, or own what others set and drop an autoscaled replica count."""
-        if managers:
-            self.patch_if_there(ref, {"metadata": {"managedFields": managers}})
+        """Sets the managedFields, so that Helm 4 meets no new conflict and removes nothing that others have set."""
+        try:
+            if managers:
+                self.patch_if_there(ref, {"metadata": {"managedFields": managers}})
+        except ApiError as error:
+            if error.reason not in REFUSALS:  # a policy that refuses every update must not keep the journal open
+                raise

@@ -162,7 +162,7 @@ immutable:
     strategy: recreate
     replace: whole
     maxNameLength: 63
-    warning: it gets a new address and new node ports, unless the chart pins them
+    warning: it is missing for a moment, and keeps its address and node ports only where its new form allows
   - {<<: *service, fields: [/spec/ipFamilies/0], allow: [set, unset]}
   - {<<: *service, fields: [/spec/loadBalancerClass], when: {/spec/type: LoadBalancer}, allow: []}
   - {<<: *service, fields: [/spec/healthCheckNodePort], when: {/spec/type: LoadBalancer, /spec/externalTrafficPolicy: Local}}

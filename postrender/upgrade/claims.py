@@ -60,7 +60,8 @@ def _made_from(template: Object, owner: Resource, claims: list[Resource]) -> lis
 def _growth(
     owner: Resource, template: Object, smaller: list[Resource], context: Context, cluster: "Cluster"
 ) -> Iterator[Patch | Finding]:
-    size, growable = get(template, _SIZE), []
+    size = get(template, _SIZE)
+    growable = []
     patch = patch_of({_SIZE: size})
     for claim in smaller:
         try:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from postrender.config.rules import Strategy
 from postrender.context import Context
+from postrender.kube.admission import why_refused
 from postrender.kube.errors import ApiError
 from postrender.manifest.pointer import find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
@@ -32,13 +33,13 @@ def obstacles_to_recreating(recreate: Recreate, policy: Policy, verdict: Immutab
         obstacles.append(f"nothing is deleted on the table's word alone, and {verdict.evidence.value}")
     elif context.live:
         try:
-            obstacles += _in_the_cluster(recreate, context.live, context)
+            obstacles += obstacles_in_the_cluster(recreate, context.live, context)
         except ApiError as error:
             obstacles.append(str(error))
     return obstacles
 
 
-def _in_the_cluster(recreate: Recreate, release: "LiveRelease", context: Context) -> Iterator[str]:
+def obstacles_in_the_cluster(recreate: Recreate, release: "LiveRelease", context: Context) -> Iterator[str]:
     from postrender.kube.quota import fits_quota
 
     new, cluster = recreate.resource, release.cluster
@@ -52,7 +53,7 @@ def _in_the_cluster(recreate: Recreate, release: "LiveRelease", context: Context
     try:
         cluster.dry_run.delete(new.ref, live.uid)
     except ApiError as error:
-        yield f"the server would not delete it: {error.why}"
+        yield f"the server would not delete it: {why_refused(error)}"
 
     pod = context.config.workload_of(new)
     kinds = pod.rule.owns or [] if pod and SELECTOR in recreate.fields else []

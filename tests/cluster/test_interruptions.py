@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.commands import ok, text_of
+from support.commands import eventually, ok, run, text_of
 from support.history import recording
 from support.objects import hook, job, never_ready, obj, service, workload
 from support.recreating import JOURNAL, RECREATE, app, assert_tidy, deletes, killed_recreate, settle, uids
@@ -141,7 +141,7 @@ def test_plain_helm_has_made_the_deployment_meanwhile(release, relay, helm, labe
     assert killed_recreate(
         release, relay, app("Deployment", NEW), nth=3, matches=lambda request: "/pods/" in request.path
     )
-    chart, flags = app("Deployment", labels), ["--force-conflicts"] * (helm == 4)
+    chart, flags = app("Deployment", labels), ["--force-conflicts"] if helm == 4 else []
     ok(release.upgrade(chart, *flags, plain=True))
     ok(release.upgrade(chart, *flags, args=RECREATE))
     settle(release)
@@ -191,7 +191,7 @@ def test_every_write_arrives_but_its_first_answer_is_lost(release, relay, kind):
     before, answered = install(release, app(kind, OLD)), set()
 
     def lose_it_once(request, forward):
-        response, key = forward(), (request.method, request.path, request.body * (request.method == "PATCH"))
+        response, key = forward(), (request.method, request.path, request.method == "PATCH" and request.body)
         is_first = request.is_write and key not in answered
         answered.update([key] if request.is_write else [])
         return DROP if is_first else response
@@ -200,3 +200,44 @@ def test_every_write_arrives_but_its_first_answer_is_lost(release, relay, kind):
     ok(release.recreate(app(kind, NEW), env=relay.env))
     assert_tidy(release)
     assert kept(release) == before
+
+
+def test_a_journal_does_not_outlive_an_uninstall(release, relay):
+    install(release, app("Deployment", OLD))
+    chart = app("Deployment", NEW)
+    assert killed_recreate(release, relay, chart, matches=deletes("deployments"))
+    ok(release.helm("uninstall", "rel"))
+    release.delete_workloads()
+    ok(release.upgrade(chart))
+    replica_sets = eventually(lambda: uids(release.get("replicasets")))
+    assert "an earlier installation" in ok(release.upgrade(chart)).stderr
+    assert "Dropping the unfinished recreate" in ok(release.upgrade(chart, args=RECREATE)).stderr
+    assert uids(release.get("replicasets")) == replica_sets
+    assert JOURNAL not in release.names("secrets")
+
+
+def test_once_helm_has_gone_the_object_in_hand_is_finished_and_no_other_is_begun(release, relay):
+    ok(release.upgrade([service("a"), service("b")]))
+    release.write([service(name, clusterIP="None") for name in "ab"])
+    started = []
+
+    def kill_helm(request, forward):
+        if request.is_write and deletes("services")(request):
+            started[0].kill()
+        return forward()
+
+    relay.hook = kill_helm
+    renderer = ("--post-renderer=postrender", "--post-renderer-args=--recreate")
+    run(
+        "helm",
+        "upgrade",
+        "rel",
+        release.chart,
+        "-n",
+        release.namespace,
+        *renderer,
+        env=relay.env,
+        on_start=started.append,
+    )
+    eventually(lambda: JOURNAL not in release.names("secrets"))
+    assert [each["spec"]["clusterIP"] == "None" for each in release.get("services")] == [True, False]

@@ -2,7 +2,8 @@
 
 Those in testdata/journal-v1 are as a killed `recreate` wrote them to disk, when it had deleted a StatefulSet and
 relabelled what that owned. In `undoing`, the server had then refused the new object. The one in testdata/journal-v2 is
-the content of the Secret when a StatefulSet behind a Service had just been deleted.
+the content of the Secret when a StatefulSet behind a Service had just been deleted. Beside it,
+optional-keys.json is made by hand, and has every key that an older v2 journal may lack.
 """
 
 import gzip
@@ -90,6 +91,14 @@ def test_a_v2_journal_is_finished(release):
     assert_adopted(release, pods["db-0"], NEW_LABELS)
     assert release.get("service/db")["spec"]["selector"] == NEW_LABELS
     assert_tidy(release)
+
+
+def test_the_optional_keys_of_v2_are_written_as_they_were():
+    journal = json.loads(V2.with_name("optional-keys.json").read_text())
+    batch = from_json(journal)
+    (replacement,) = batch.replacements
+    assert all([batch.selectors, replacement.dependents, replacement.endpoints, replacement.other_managers])
+    assert to_json(batch) == journal
 
 
 def test_the_v2_format_is_written_as_it_was():

@@ -1,10 +1,10 @@
 """One `helm upgrade` with `--recreate` changes a selector, and nothing is ever without a ready pod."""
 
 import pytest
-from support.commands import eventually, ok
+from support.commands import eventually, ok, text_of
 from support.history import recording
-from support.objects import container, obj, pod_spec, service, workload
-from support.recreating import RECREATE, app, assert_tidy, settle, uids
+from support.objects import container, pod_spec, service, workload
+from support.recreating import RECREATE, app, assert_tidy, budget, network_policy, settle, uids
 
 OLD = {"app": "db"}
 CHANGES = {"new value": {"app": "other"}, "new keys": {"name": "db", "tier": "back"}}
@@ -141,19 +141,34 @@ def test_an_autoscaled_count_survives_and_a_paused_deployment_stays_paused(relea
     assert (spec["replicas"], spec["paused"], uids(release.pods())) == (3, True, pods)
 
 
-def test_a_policy_gets_the_labels_that_can_be_added_and_the_rest_is_said_first(release):
-    def policy(**labels):
-        return obj("networking.k8s.io/v1", "NetworkPolicy", "allow", spec={"podSelector": {"matchLabels": labels}})
+@pytest.mark.both_helms
+def test_the_policies_and_budgets_of_the_release_keep_matching(release):
+    def chart(labels, **more):
+        made = [network_policy(labels | more), budget(labels), *app("Deployment", labels)]
+        made[-1]["spec"]["template"]["metadata"]["labels"] |= more
+        return made
 
-    install(release, [policy(app="db"), *app("Deployment", OLD)])
-    ok(release.kubectl("create", "service", "clusterip", "theirs", "--tcp=80"))
-    release.patch("service/theirs", {"spec": {"selector": OLD}})
-    chart = [policy(zone="a"), *app("Deployment", {"app": "other"})]
-    chart[-1]["spec"]["template"]["metadata"]["labels"]["zone"] = "a"
-    before, _, _ = ok(release.recreate(chart)).stdout.partition("saved as")
-    assert "NetworkPolicy/allow selects its pods by a label that changes; it loses them, until Helm" in before
-    assert "Service/theirs selects its pods by a label that changes; it loses them, and it is not part of" in before
-    assert [pod["metadata"]["labels"]["zone"] for pod in release.pods()] == ["a", "a"]
+    install(release, chart(OLD))
+    new = chart({"app": "other"}, zone="a")
+    with recording(release, "networkpolicies", "poddisruptionbudgets") as history:
+        ok(release.upgrade(new, args=RECREATE))
+    assert history.fewest_selected("networkpolicies", "allow", "/spec/podSelector") == 2
+    assert history.fewest_selected("networkpolicies", "allow", "/spec/ingress/0/from/0/podSelector") == 2
+    assert history.fewest_selected("poddisruptionbudgets", "db", "/spec/selector") == 2
+    assert release.get("networkpolicy/allow")["spec"]["podSelector"] == new[0]["spec"]["podSelector"]
+    assert release.get("pdb/db")["spec"]["selector"] == new[1]["spec"]["selector"]
+
+
+def test_a_service_or_policy_outside_the_release_needs_a_strategy(release):
+    install(release, app("Deployment", OLD))
+    ok(release.kubectl("create", "-f", "-", stdin=text_of([service("theirs", selector=OLD), network_policy(OLD)])))
+    for labels in CHANGES.values():  # with new keys, it is Helm's rollout that would take the pods away
+        said = release.recreate(app("Deployment", labels)).stderr
+        assert "Service/theirs, which is not part" in said and "NetworkPolicy/allow, which is not part" in said
+        assert "> --strategy=Deployment/db=recreate" in said
+    assert {pod["metadata"]["labels"]["app"] for pod in release.pods()} == {"db"}
+    said = ok(release.recreate(app("Deployment", {"app": "other"}), "--strategy=Deployment/db=recreate")).stdout
+    assert "Service/theirs selects its pods by a label that changes; it loses them" in said
     assert release.get("service/theirs")["spec"]["selector"] == OLD
 
 

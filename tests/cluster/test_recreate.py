@@ -13,7 +13,6 @@ from support.objects import (
     configmap,
     container,
     job,
-    obj,
     pod_spec,
     reading,
     secret,
@@ -100,45 +99,6 @@ def test_a_service_is_not_deleted_for_a_node_port_that_another_one_holds(release
     assert (result.returncode, release.uid("service/a")) == (1, uid)
     ok(release.recreate([on_port("a", 30110, loadBalancerClass="example.com/lb"), on_port("b", 30120)]))
     assert release.uid("service/a") != uid
-
-
-def deny_new_labels(release, even_dry_runs):
-    rules = [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["statefulsets"]}]
-    expression = (
-        f"!('tier' in object.spec.selector.matchLabels) || (request.dryRun && {str(not even_dry_runs).lower()})"
-    )
-    scope = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": release.namespace}}}
-    policy = {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression}]}
-    binding = {"policyName": release.namespace, "validationActions": ["Deny"], "matchResources": scope}
-    version = "admissionregistration.k8s.io/v1"
-    release.cluster.apply(
-        obj(version, "ValidatingAdmissionPolicy", release.namespace, spec=policy),
-        obj(version, "ValidatingAdmissionPolicyBinding", release.namespace, spec=binding),
-    )
-    probe = text_of([statefulset(labels=NEW_LABELS)])
-    eventually(lambda: "denied" in release.kubectl("create", "-f", "-", stdin=probe).stderr)
-
-
-def test_when_the_create_is_refused_the_old_object_is_back(release):
-    ok(release.upgrade([statefulset()]))
-    (pod,), before = release.await_pods(1), release.get("statefulset/db")
-    deny_new_labels(release, even_dry_runs=False)
-    result = release.recreate([statefulset(labels=NEW_LABELS)])
-    assert result.returncode == 2
-    assert "refused (an admission policy denied it), so the old one is back" in result.stderr
-    assert release.get("statefulset/db")["spec"] == before["spec"]
-    await_adoption(release, "statefulset/db")
-    (kept,) = release.get("pods")
-    assert (kept["metadata"]["uid"], kept["metadata"]["labels"]) == (pod["metadata"]["uid"], pod["metadata"]["labels"])
-    ok(release.upgrade([statefulset(replicas=2)]))
-
-
-def test_what_the_server_would_not_create_is_not_deleted(release):
-    ok(release.upgrade([statefulset()]))
-    uid = release.uid("statefulset/db")
-    deny_new_labels(release, even_dry_runs=True)
-    assert release.recreate([statefulset(labels=NEW_LABELS)]).returncode == 1
-    assert release.uid("statefulset/db") == uid
 
 
 @pytest.mark.parametrize(
@@ -245,11 +205,13 @@ def test_a_field_that_only_the_live_object_has_wrong_is_recreated_too(release):
     assert template["spec"]["resources"]["requests"] == {"storage": "1Gi"}
 
 
-def test_a_finalizer_is_named_waited_for_and_kept(release):
+def test_an_operators_finalizer_needs_a_strategy_and_is_waited_for_and_kept(release):
     ok(release.upgrade([secret()]))
     release.patch("secret/login", {"metadata": {"finalizers": ["example.com/in-use"]}})
     new = [secret(type="kubernetes.io/basic-auth")]
-    stuck = release.recreate(new, env={"POSTRENDER_CALL_TIMEOUT": "8s"})
+    assert "> --strategy=Secret/login=recreate" in release.recreate(new).stderr
+    assert "deletionTimestamp" not in release.get("secret/login")["metadata"]
+    stuck = release.recreate(new, "--strategy=Secret/login=recreate", "--timeout=1s")
     assert "the finalizers example.com/in-use" in stuck.stdout
     assert "Run the same command again" in stuck.stderr
     release.patch("secret/login", {"metadata": {"finalizers": None}})

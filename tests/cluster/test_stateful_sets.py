@@ -6,7 +6,7 @@ import pytest
 from support.commands import eventually, ok, run
 from support.history import recording
 from support.objects import claim_template, container, obj, pod_spec, service, statefulset
-from support.recreating import RECREATE, assert_tidy, settle, uids
+from support.recreating import RECREATE, admission_policy, assert_tidy, budget, set_ready, settle, uids
 
 TWO_CLAIMS = [claim_template(), claim_template("logs")]
 
@@ -46,16 +46,57 @@ def test_pods_get_a_claim_that_takes_the_place_of_another_volume(release):
     assert claims == ["data-db-0", "data-db-1"]
 
 
-def test_the_last_ready_pod_is_named_as_a_gap_and_ignore_leaves_the_pods(release):
-    install(release, database())
-    ok(release.upgrade(database(version="never-ready", replicas=2)))
-    eventually(lambda: (images(release), len(release.ready_pods())) == (["db:1", "db:never-ready"], 1))
-    chart = database(TWO_CLAIMS, replicas=2)
-    assert "so there is a gap" in ok(release.postrender("plan", chart, *RECREATE)).stdout
-    assert "not ready after" in release.recreate(chart, "--timeout=0s").stderr
-    assert "are replaced" in ok(release.postrender("plan", chart, *RECREATE)).stdout
-    ignored = ok(release.postrender("plan", chart, *RECREATE, "--strategy=StatefulSet/db=ignore"))
-    assert "are replaced" not in ignored.stdout
+def test_the_only_pod_is_named_as_a_gap(release):
+    install(release, database(replicas=1))
+    assert "so there is a gap" in ok(release.postrender("plan", database(TWO_CLAIMS, replicas=1), *RECREATE)).stdout
+
+
+def test_no_pod_comes_back_on_a_failing_template_and_the_ways_that_are_offered_lead_through(release):
+    pods = install(release, database())
+    ok(release.upgrade(database(version="never-ready")))
+    eventually(lambda: images(release) == ["db:1", "db:1", "db:never-ready"])
+    uid, chart = release.uid("statefulset/db"), database(TWO_CLAIMS, "2")
+    said = release.upgrade(chart, args=RECREATE).stderr
+    assert "no pod is ready on the template" in said
+    assert "> --strategy=StatefulSet/db=hold" in said and "delete pod db-2" in said
+    assert (release.uid("statefulset/db"), release.uid("pod/db-0")) == (uid, pods["db-0"])
+
+    with recording(release) as history:
+        ok(release.upgrade(chart, args=[*RECREATE, "--strategy=StatefulSet/db=hold"]))
+        ok(release.kubectl("delete", "pod", "db-2"))
+        settle(release)
+        ok(release.upgrade(chart, args=RECREATE))
+    assert (history.fewest_ready("db-"), images(release), len(release.names("pvc"))) == (2, ["db:2"] * 3, 6)
+
+
+def test_a_member_that_is_down_goes_first(release):
+    install(release, [*database(), budget({"app": "db"})])
+    set_ready(release, "db-2", False)
+    with recording(release) as history:
+        said = ok(release.upgrade([*database(serviceName="peers"), budget({"app": "db"})], args=RECREATE)).stderr
+    assert "replacing pod db-2 (1 of 3)" in said
+    assert history.fewest_ready("db-") == 2
+    assert [pod["spec"]["subdomain"] for pod in release.pods()] == ["peers"] * 3
+
+
+def test_nothing_changes_if_a_budget_a_policy_or_a_quota_would_keep_a_pod_from_being_replaced(release):
+    pods = install(release, database())
+    uid = release.uid("statefulset/db")
+
+    def assert_stops(why):
+        assert why in release.recreate(database(TWO_CLAIMS)).stderr
+        assert (release.uid("statefulset/db"), uids(release.ready_pods())) == (uid, pods)
+
+    with admission_policy(release, "pods", "CREATE", "object.spec.containers[0].image != 'db:1'"):
+        assert_stops(f"would not create Pod/db-0: the admission policy {release.namespace} denied it")
+    ok(release.kubectl("create", "pdb", "all", "--selector=app=db", "--min-available=3"))
+    eventually(lambda: release.get("pdb/all")["status"]["expectedPods"])
+    assert_stops("PodDisruptionBudget/all does not let db-0 go")
+    ok(release.kubectl("delete", "pdb", "all"))
+    ok(release.postrender("plan", database(TWO_CLAIMS), *RECREATE))
+    ok(release.kubectl("create", "quota", "few", "--hard=persistentvolumeclaims=5"))
+    eventually(lambda: release.get("quota/few")["status"].get("used"))
+    assert_stops("the new claims would not fit the namespace's quota")
 
 
 def test_pods_get_a_new_dns_name_and_its_service_comes_first(release):
@@ -102,13 +143,13 @@ def test_a_canary_stays_a_canary(release, change):
 
 def test_a_pod_that_does_not_come_back_stops_the_others_from_going(release):
     pods = install(release, database())
-    ok(release.kubectl("create", "quota", "few", "--hard=persistentvolumeclaims=3"))
-    eventually(lambda: release.get("quota/few")["status"].get("used"))
-    for _ in range(2):  # the second run must not take the loss of one pod for the normal state
-        result = release.upgrade(database(TWO_CLAIMS), args=[*RECREATE, "--timeout=2s"])
-        assert "Pod/db-0 is not ready after 2 s" in result.stderr
-        assert uids(release.pods()) == {name: pods[name] for name in ("db-1", "db-2")}
-    ok(release.kubectl("delete", "quota", "few"))
+    with admission_policy(release, "pods", "CREATE", "request.dryRun"):
+        for _ in range(2):  # the second run must not take the loss of one pod for the normal state
+            result = release.upgrade(database(TWO_CLAIMS), args=[*RECREATE, "--timeout=2s"])
+            assert "Pod/db-0 is not ready after 2 s" in result.stderr
+            assert uids(release.pods()) == {name: pods[name] for name in ("db-1", "db-2")}
+        ignored = ok(release.postrender("plan", database(TWO_CLAIMS), *RECREATE, "--strategy=StatefulSet/db=ignore"))
+        assert "are replaced" not in ignored.stdout
     ok(release.kubectl("annotate", "pod", "db-1", "wakes=the-controller"))
     ok(release.upgrade(database(TWO_CLAIMS), args=RECREATE))
     settle(release)

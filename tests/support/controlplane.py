@@ -79,7 +79,11 @@ class Cluster:
 
 
 @contextmanager
-def control_plane(folder, controllers=True):
+def control_plane(folder, controllers=True, webhooks=False):
+    """With `webhooks`, the server calls validating webhooks. Give it only those that listen on loopback."""
+    disabled = ["MutatingAdmissionWebhook", "ServiceAccount", "TaintNodesByCondition"]
+    if not webhooks:
+        disabled.append("ValidatingAdmissionWebhook")
     client, peer, api = free_ports(3)
     cluster, key = Cluster(folder, api), folder / "accounts.key"
     pem = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
@@ -115,8 +119,7 @@ def control_plane(folder, controllers=True):
             service_cluster_ip_range="10.96.0.0/16",
             # With these, the server calls no admission webhook and no Service's cluster IP.
             enable_aggregator_routing="true",
-            disable_admission_plugins="MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ServiceAccount,"
-            "TaintNodesByCondition",
+            disable_admission_plugins=",".join(disabled),
             token_auth_file=folder / "tokens.csv",
             authorization_mode="RBAC",
             service_account_issuer="https://127.0.0.1",

@@ -5,8 +5,12 @@ import socket
 import threading
 from contextlib import ExitStack, closing, contextmanager
 
+from postrender.manifest.pointer import get
+from postrender.manifest.selector import selects
 from support.commands import eventually
 from support.release import is_ready
+
+_ROOTS = {"networkpolicies": "/apis/networking.k8s.io/v1", "poddisruptionbudgets": "/apis/policy/v1"}
 
 
 class History:
@@ -39,13 +43,26 @@ class History:
 
         return set(map(selected, self.states()))
 
+    def fewest_selected(self, kind, name, pointer):
+        """The fewest ready pods that the label selector of a policy or budget has selected."""
+        return min(
+            sum(
+                is_ready(pod) and selects(get(state[kind][name], pointer), pod["metadata"]["labels"])
+                for pod in state["pods"].values()
+            )
+            for state in self.states()
+        )
+
     def fewest_endpoints(self, service):
         return min(map(len, self.endpoints(service)))
 
 
 @contextmanager
-def recording(release):
-    cluster, base = release.cluster, f"/api/v1/namespaces/{release.namespace}"
+def recording(release, *more_kinds):
+    cluster = release.cluster
+
+    def path(kind):
+        return f"{_ROOTS.get(kind, '/api/v1')}/namespaces/{release.namespace}/{kind}"
 
     def by_name(listing):
         return {each["metadata"]["name"]: each for each in listing["items"]}
@@ -59,15 +76,15 @@ def recording(release):
 
     def has_caught_up():
         *_, last = history.states()
-        return all(versions(last[kind]) == versions(by_name(cluster.request("GET", f"{base}/{kind}"))) for kind in last)
+        return all(versions(last[kind]) == versions(by_name(cluster.request("GET", path(kind)))) for kind in last)
 
-    listings = {kind: cluster.request("GET", f"{base}/{kind}") for kind in ("pods", "services")}
+    listings = {kind: cluster.request("GET", path(kind)) for kind in ("pods", "services", *more_kinds)}
     history = History({kind: by_name(listing) for kind, listing in listings.items()})
     with ExitStack() as stack:
         for kind, listing in listings.items():
             watch = stack.enter_context(closing(cluster.connect()))
             query = f"watch=1&timeoutSeconds=86400&resourceVersion={listing['metadata']['resourceVersion']}"
-            watch.request("GET", f"{base}/{kind}?{query}", headers=cluster.headers)
+            watch.request("GET", f"{path(kind)}?{query}", headers=cluster.headers)
             thread = threading.Thread(target=collect, args=[kind, watch.getresponse()], daemon=True)
             thread.start()
             stack.callback(thread.join)

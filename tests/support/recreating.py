@@ -1,9 +1,10 @@
 """What the tests of `--recreate` share."""
 
 import json
+from contextlib import contextmanager
 
 from support.commands import eventually, ok
-from support.objects import service, statefulset, workload
+from support.objects import obj, service, statefulset, workload
 from support.relay import Killer
 
 RECREATE = ["--recreate"]
@@ -63,3 +64,52 @@ def killed_recreate(release, relay, manifests, nth=1, matches=None, flags=()):
 
 def deletes(plural):
     return lambda request: request.method == "DELETE" and f"/{plural}/" in request.path
+
+
+def budget(labels, name="db", **spec):
+    spec = spec or {"maxUnavailable": 1}
+    return obj("policy/v1", "PodDisruptionBudget", name, spec={"selector": {"matchLabels": labels}, **spec})
+
+
+def network_policy(labels, name="allow"):
+    """It selects the pods both as its own and as its peers."""
+    selector = {"podSelector": {"matchLabels": labels}}
+    return obj("networking.k8s.io/v1", "NetworkPolicy", name, spec=selector | {"ingress": [{"from": [selector]}]})
+
+
+def set_ready(release, pod, is_ready):
+    conditions = [{"type": "Ready", "status": str(is_ready)}]
+    path = f"/api/v1/namespaces/{release.namespace}/pods/{pod}/status"
+    release.cluster.request("PATCH", path, {"status": {"conditions": conditions}}, tolerate=(404,))
+
+
+@contextmanager
+def admission_policy(release, resource, operation, allows):
+    """A ValidatingAdmissionPolicy with the name of the namespace. `allows` is its expression."""
+    name, cluster, version = release.namespace, release.cluster, "admissionregistration.k8s.io/v1"
+    probe = {"metadata": {"name": "policy-probe"}}
+
+    def denies_the_probe():
+        path = f"/api/v1/namespaces/{name}/podtemplates?dryRun=All"
+        template = {"spec": {"containers": [{"name": "main", "image": "app"}]}}
+        return cluster.request("POST", path, probe | {"template": template}, tolerate=(422,)).get("code") == 422
+
+    rules = [
+        {"apiGroups": ["*"], "apiVersions": ["*"], "operations": [verb], "resources": [plural]}
+        for plural, verb in ((resource, operation), ("podtemplates", "CREATE"))
+    ]
+    expression = f"request.resource.resource != 'podtemplates' && ({allows})"
+    scope = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+    specs = {
+        "policies": {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression}]},
+        "policybindings": {"policyName": name, "validationActions": ["Deny"], "matchResources": scope},
+    }
+    for plural, spec in specs.items():
+        cluster.request(
+            "POST", f"/apis/{version}/validatingadmission{plural}", {"metadata": {"name": name}, "spec": spec}
+        )
+    eventually(denies_the_probe)
+    yield
+    for plural in specs:
+        cluster.request("DELETE", f"/apis/{version}/validatingadmission{plural}/{name}")
+    eventually(lambda: not denies_the_probe())
