@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from postrender.config.settings import call_timeout
-from postrender.errors import Error
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import get_list, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.recreate.waiting import happens_within
+from postrender.recreate.waiting import wait_for
 from postrender.recreate.writer import Writer
 
 
@@ -34,5 +32,4 @@ def edit_list(
             return False
         return True
 
-    if not happens_within(is_done, call_timeout()):
-        raise Error(f"{ref} keeps changing")
+    wait_for(is_done, f"{ref} keeps changing")

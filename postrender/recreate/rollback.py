@@ -24,12 +24,13 @@ def plan_rollback(target: Stream, context: Context) -> Result:
     rulings.rehearse(resources)
     decisions = {resource: rulings.of(resource, may_edit=False) for resource in resources}
     result = Result(target, context, list(decisions.values()), list(table_notes(rulings)))
-    result = result.adding(*undo_recreates(context, result.decisions))
+    undoing = undo_recreates(context, result.decisions)
+    result = result.adding(*undoing)
     if not result.needs_writes:
         # The rehearsal is of an upgrade, which is only much like a rollback. So it stops nothing but our own changes.
         judged = [resource for resource in resources if not isinstance(decisions[resource], Ignore)]
         immutable = [each for each in judged if isinstance(rulings.verdict(Policy(each, context)), Immutable)]
-        return result._replace(decisions=[decisions[resource] for resource in immutable])
+        return result._replace(decisions=[decisions[resource] for resource in immutable] + undoing)
     recreated = recreated_in(result.decisions)
     return result.adding(
         *risks_of_the_release(context),

@@ -24,6 +24,11 @@ def happens_within(check: Callable[[], object], seconds: float) -> bool:
     return True
 
 
+def wait_for(check: Callable[[], object], failure: str) -> None:
+    if not happens_within(check, call_timeout()):
+        raise Error(failure)
+
+
 def once_observed(cluster: Cluster, ref: ObjectRef) -> Object:
     """Returns the live object once its controller has seen its latest spec."""
     live: Object = {}
@@ -33,6 +38,5 @@ def once_observed(cluster: Cluster, ref: ObjectRef) -> Object:
         live = cluster.get(ref) or {}
         return bool(live) and get(live, "/status/observedGeneration") == get(live, "/metadata/generation")
 
-    if not happens_within(is_observed, call_timeout()):
-        raise Error(f"the controller of {ref} does not react")
+    wait_for(is_observed, f"the controller of {ref} does not react")
     return live
