@@ -81,6 +81,8 @@ class PodSelectorRule(NamedTuple):
 class UpgradeRules(NamedTuple):
     built_in_groups: frozenset[str]
     merge_keys: dict[str, str]
+    repeatable: frozenset[str]
+    exclusive_fields: dict[str, list[str]]
     retain_keys: frozenset[str]
     mends: list[Mend]
     live_patches: list[LivePatch]
@@ -111,6 +113,8 @@ def upgrade_rules() -> UpgradeRules:
     return UpgradeRules(
         built_in_groups=frozenset(data["builtInGroups"]),
         merge_keys=data["mergeKeys"],
+        repeatable=frozenset(data["repeatable"]),
+        exclusive_fields=data["exclusiveFields"],
         retain_keys=frozenset(data["retainKeys"]),
         mends=[Mend(Scope.parse(e), e["field"], MendAction(e["action"]), e["message"]) for e in data["mends"]],
         live_patches=[LivePatch(Scope.parse(e), e["field"], e["patch"]) for e in data["livePatches"]],

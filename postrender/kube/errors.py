@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from postrender.errors import Error
-from postrender.manifest.pointer import Object, find, get_text
+from postrender.manifest.pointer import Object, find, get_text, join
 
 
 class Reason(Enum):
@@ -80,6 +80,8 @@ _FAILURES = (
     (r"unreachable|connection refused|was refused|Unable to connect|dial tcp|EOF|reset", "the cluster is unreachable"),
     (r"[Ff]orbidden", "permission was denied"),
 )
+_STRICT = "strict decoding error: "
+_UNKNOWN_FIELD = re.compile(r'unknown field "([^"]+)"')
 
 
 class Cause(NamedTuple):
@@ -92,7 +94,8 @@ class Cause(NamedTuple):
 
 class ApiError(Error):
     def __init__(self, doing: str, reason: Reason, status: Object | None = None, why: str | None = None) -> None:
-        self.reason, self.why = reason, why or reason.value
+        self.reason = reason
+        self.why = why or reason.value
         super().__init__(f"cannot {doing}: {self.why}")
         self.server_message = get_text(status, "/message")  # never to be shown as it is
         self.about = get_text(status, "/details/kind")  # for NOT_FOUND, the plural of what is missing
@@ -101,10 +104,21 @@ class ApiError(Error):
             for _, cause in find(status, "/details/causes/*")
         ]
 
+    @property
+    def unknown_fields(self) -> list[str]:
+        """The fields for which a request with strict validation is refused. Only the message names them."""
+        _, is_strict, faults = self.server_message.rpartition(_STRICT)
+        return _UNKNOWN_FIELD.findall(faults) if is_strict else []
+
     def mentions(self, name: str, kind: str = "") -> bool:
         """Whether the server's message names an object. Its Status has no field for what was missing or in the way."""
         words = {word.rstrip(".:") for word in re.findall(r"[\w.:-]+", self.server_message)}
         return name in words and kind.lower() in self.server_message.lower()
+
+
+def pointer_of(field: str) -> str:
+    """The pointer for a field as the server names it, such as spec.containers[0].image."""
+    return "".join(join("", step) for step in re.findall(r"[^.\[\]]+", field))
 
 
 def classify(doing: str, code: int, body: bytes) -> ApiError:
@@ -131,6 +145,8 @@ def _reason_of(code: int, status: Object) -> Reason:
     if any(reason == "FieldManagerConflict" for _, reason in find(status, "/details/causes/*/reason")):
         return Reason.FIELD_CONFLICT
     message = get_text(status, "/message")
+    if code in (400, 422) and _STRICT in message:  # the message may quote the whole object, with any words in it
+        return Reason.MALFORMED
     for only_with, pattern, reason in _BY_MESSAGE:
         if only_with in (None, code) and re.search(pattern, message):
             return reason

@@ -6,6 +6,7 @@ from enum import Enum
 
 from postrender.kube.api import JSON, Request
 from postrender.kube.discovery import Discovery
+from postrender.kube.errors import ApiError
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import ObjectRef, Resource
 
@@ -19,7 +20,9 @@ class Mutations(ABC):
     """Each is sent under Helm's name as field manager, returns the resulting object, and raises ApiError."""
 
     def __init__(self, discovery: Discovery, before_each: Callable[[], None] = lambda: None) -> None:
-        self._discovery, self._before_each = discovery, before_each
+        self._discovery = discovery
+        self._before_each = before_each
+        self._query = {"fieldManager": "helm"}
 
     @property
     @abstractmethod
@@ -51,10 +54,21 @@ class Mutations(ABC):
     def _send(
         self, doing: str, verb: str, ref: ObjectRef, body: Object, form: str = JSON, query: dict[str, str] | None = None
     ) -> Object:
-        query = (query or {}) | {"fieldManager": "helm"} | ({"dryRun": "All"} if self.is_dry_run else {})
+        query = (query or {}) | self._query | ({"dryRun": "All"} if self.is_dry_run else {})
         self._before_each()
         return self._discovery.api.send(Request(doing, verb, self._discovery.path(ref), query, body, form))
 
 
 class DryRun(Mutations):
     is_dry_run = True
+
+    def strictly(self, send: Callable[["DryRun"], Object]) -> tuple[Object, ApiError | None]:
+        """The result of a request, and the error that names any fields which the server has silently dropped."""
+        strict = DryRun(self._discovery)
+        strict._query["fieldValidation"] = "Strict"
+        try:
+            return send(strict), None
+        except ApiError as error:
+            if not error.unknown_fields:
+                raise
+            return send(self), error

@@ -4,6 +4,7 @@
 builtInGroups:
   - ""
   - admissionregistration.k8s.io
+  - apiextensions.k8s.io
   - apps
   - autoscaling
   - batch
@@ -40,6 +41,30 @@ mergeKeys:
   secrets: name
   webhooks: name
   matchConditions: name
+
+# Of these lists, the ones in which the server allows a key to repeat. The last item wins, and lists in items add up.
+repeatable: [env, imagePullSecrets, secrets, hostAliases]
+
+# The fields of which a map may have only one, by the key of the map or of its list.
+exclusiveFields:
+  env: [value, valueFrom]
+  valueFrom: [configMapKeyRef, secretKeyRef, fieldRef, resourceFieldRef, fileKeyRef]
+  volumeMounts: [subPath, subPathExpr]
+  livenessProbe: &handlers [exec, httpGet, tcpSocket, grpc, sleep]
+  readinessProbe: *handlers
+  startupProbe: *handlers
+  postStart: *handlers
+  preStop: *handlers
+  volumes: [
+    awsElasticBlockStore, azureDisk, azureFile, cephfs, cinder, configMap, csi, downwardAPI, emptyDir, ephemeral, fc,
+    flexVolume, gcePersistentDisk, gitRepo, glusterfs, hostPath, image, iscsi, nfs, persistentVolumeClaim,
+    portworxVolume, projected, rbd, secret, vsphereVolume,
+  ]
+  resourceClaims: [resourceClaimName, resourceClaimTemplateName]
+  spec: [minAvailable, maxUnavailable]
+  defaultBackend: [service, resource]
+  port: [name, number]
+  clientConfig: [url, service]
 
 # When one of these maps changes, the patch clears the keys that the chart does not give.
 retainKeys: [strategy, volumes, resourceClaims]

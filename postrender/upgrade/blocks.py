@@ -1,15 +1,12 @@
-"""The message and the ways forward for each verdict that stops an upgrade."""
+"""The message and the ways forward for an immutable field, a conflict, and an object outside the release."""
 
 from postrender.config.rules import Strategy
 from postrender.context import Context
+from postrender.helm.command_line import Flag
 from postrender.helm.ownership import RELEASE_NAME
-from postrender.helm.three_way import is_built_in
-from postrender.kube.errors import Reason
 from postrender.manifest.resource import Resource
-from postrender.redact import Redactor
-from postrender.upgrade.decisions import Block, Patch
+from postrender.upgrade.decisions import Block
 from postrender.upgrade.policy import Policy
-from postrender.upgrade.reasons import conflict_lines, reason_lines
 from postrender.upgrade.verdicts import Foreign, Immutable, Refused
 from postrender.upgrade.ways import CLIENT_SIDE, FORCE_CONFLICTS, TAKE_OWNERSHIP, Way
 
@@ -51,32 +48,6 @@ def not_recreated(policy: Policy, verdict: Immutable, obstacles: list[str], cont
     return Block(policy.resource, message, ways=(*ways, *_other_ways(policy, verdict, context)))
 
 
-def refused(policy: Policy, verdict: Refused, patch: Patch | None, redactor: Redactor, context: Context) -> Block:
-    resource, error = policy.resource, verdict.error
-    live = verdict.update.live if verdict.update else Resource({})
-    details = reason_lines(error, [resource, live], redactor)
-    details += conflict_lines(verdict.conflict) if verdict.conflict else ()
-    ways = [CLIENT_SIDE] if context.live and context.live.rehearsal.flags.server_side else []
-    if patch:
-        message = f"the server filled in {error.causes[0].field}, and refuses it beside the new type"
-        ways.insert(0, Way("let postrender patch the live object first", recreate=True))
-        return Block(resource, f"{message}; Helm cannot remove it", details=details, ways=tuple(ways))
-    message = "the server refuses it: " + ("it is invalid in itself" if verdict.is_invalid_in_itself else error.why)
-    is_custom = not is_built_in(resource) and resource.kind != "CustomResourceDefinition"
-    if is_custom and (verdict.is_invalid_in_itself or error.reason is Reason.NO_SUCH_KIND):
-        message += "; its CRD may be missing or too old, since Helm never upgrades a chart's crds/ folder"
-        apply = context.connection.suggest_kubectl("", "apply", "--server-side", "--force-conflicts", "-f", "-")
-        ways = [Way("with your chart and version", command=f"helm show crds CHART | {apply}")]
-    elif error.reason is Reason.NO_SUCH_KIND:
-        message += f" in {resource.ref.api_version}; use a version of the chart that fits the cluster"
-    elif verdict.is_invalid_in_itself:
-        message += "; correct the chart's values, or add a patch to postrender's config"
-    elif error.reason is Reason.INVALID and policy.versions and not policy.rules:
-        # The table does not know the kind, so this may be an immutable field of a custom resource.
-        ways += policy.ways(Strategy.HOLD, Strategy.RENAME)
-    return Block(resource, message, details=details, ways=tuple(ways))
-
-
 def conflict(resource: Resource, fields: tuple[str, ...]) -> Block:
     message = "another manager has set fields that Helm would change"
     return Block(resource, message, details=fields, ways=(FORCE_CONFLICTS, CLIENT_SIDE))
@@ -86,6 +57,27 @@ def foreign(resource: Resource, verdict: Foreign) -> Block:
     release = verdict.live.annotations.get(RELEASE_NAME)
     message = f"it exists, and belongs to {f'the release {release}' if release else 'no release'}"
     return Block(resource, message, ways=(TAKE_OWNERSHIP,))
+
+
+def ways_to_patch(context: Context) -> list[Way]:
+    """The flag that makes Helm send a client-side patch, if it does not yet and the other flags allow it."""
+    if not context.live:
+        return []
+    flags = context.live.rehearsal.flags
+    if flags.force_replace:
+        given = (flag for flag in (Flag.FORCE, Flag.FORCE_REPLACE) if context.live.line.is_on(flag))
+        off = tuple(f"{flag.value}=false" for flag in given)
+        return [Way("Helm's own flag: patch the objects, and do not replace them", helm_flags=off)]
+    return [CLIENT_SIDE] if flags.applies_server_side and not flags.force_conflicts else []
+
+
+def ways_to_replace(context: Context) -> list[Way]:
+    """The flag that makes Helm replace each object, if it sends client-side patches now."""
+    if not (context.live and context.live.rehearsal.sends_patches):
+        return []
+    flag = Flag.FORCE_REPLACE if context.live.latest.read_by_helm_4 else Flag.FORCE
+    effect = "Helm's own flag: replace every object in place, which undoes all that others have set in them"
+    return [Way(effect, helm_flags=(flag.value,))]
 
 
 def _other_ways(policy: Policy, verdict: Immutable, context: Context) -> tuple[Way, ...]:

@@ -8,9 +8,9 @@ from postrender.kube.errors import Reason
 from postrender.manifest.pointer import dotted, get
 from postrender.manifest.stream import Stream
 from postrender.redact import Redactor
-from postrender.upgrade import blocks
+from postrender.upgrade import blocks, refusals
 from postrender.upgrade.changes import shown_changes
-from postrender.upgrade.decisions import Block, Decision, Keep, Patch, Recreate, Rename, Risk, Unjudged
+from postrender.upgrade.decisions import Block, Decision, Hold, Keep, Patch, Recreate, Rename, Risk, Unjudged
 from postrender.upgrade.hold import Holds
 from postrender.upgrade.mends import mend_for
 from postrender.upgrade.names import new_name
@@ -18,10 +18,24 @@ from postrender.upgrade.obstacles import obstacles_to_recreating
 from postrender.upgrade.policy import Policy
 from postrender.upgrade.reasons import conflict_lines
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
-from postrender.upgrade.verdicts import Accepted, Conflict, Foreign, Immutable, Refused, Unknown, Verdict
+from postrender.upgrade.verdicts import (
+    Accepted,
+    Alteration,
+    Altered,
+    Conflict,
+    Foreign,
+    Immutable,
+    Refused,
+    Unknown,
+    Verdict,
+)
 
 # The server has nothing against the object itself, and no rehearsal could ever pass.
 _NOT_THERE_YET = (Reason.NOT_FOUND, Reason.LACKS_DEPENDENCY)
+_EDITS = {
+    Alteration.WRONG_MERGE: "a list is rewritten with the same effect, as Helm cannot handle a key that repeats",
+    Alteration.COLLISION: "a field of the live object is set to null, as it excludes a field of the chart",
+}
 
 
 class Decider:
@@ -41,6 +55,8 @@ class Decider:
                 return Keep(resource)
             case Unknown():
                 return Unjudged(resource, verdict.error.why) if verdict.error else Keep(resource)
+            case Altered():
+                return self._for_altered(policy, verdict, may_edit)
             case Immutable():
                 return self._for_immutable(policy, verdict, may_edit)
             case Refused():
@@ -50,8 +66,30 @@ class Decider:
             case Foreign():
                 return self._unless_resolved(blocks.foreign(resource, verdict), policy, verdict)
 
+    def _for_altered(self, policy: Policy, verdict: Altered, may_edit: bool) -> Hold | Patch | Block | Risk:
+        resource = policy.resource
+        fields = "; ".join(verdict.fields)
+        if verdict.edit and may_edit and not self._context.is_rollback:  # a rollback runs no post-renderer
+            return Hold(resource, verdict.edit, f"{_EDITS[verdict.why]} ({fields})")
+        if verdict.patch and self._context.settings.recreate:
+            if verdict.conflict:
+                return blocks.conflict(resource, conflict_lines(verdict.conflict))
+            message = f"patched in place ahead of Helm, whose own request would not give it the chart's form ({fields})"
+            return Patch(resource, verdict.patch, message)
+        block = refusals.altered(policy, verdict, self._redactor, self._context)
+        reason = self._upgrade.may_resolve(resource, verdict)
+        if not reason and verdict.why is not Alteration.PRUNED_BEFORE:
+            return block
+        message = f"{block.message}. It is not blocked, as {reason or 'the deployed manifest has the field too'}"
+        commands = tuple(way for way in block.ways if way.command)
+        may_fail = verdict.why in (Alteration.WRONG_MERGE, Alteration.COLLISION)
+        return Risk(
+            resource, message, (), block.details, commands, may_fail, may_differ_from_chart=may_fail or not reason
+        )
+
     def _for_immutable(self, policy: Policy, verdict: Immutable, may_edit: bool) -> Decision:
-        resource, context = policy.resource, self._context
+        resource = policy.resource
+        context = self._context
         shown = shown_changes(self._redactor, resource, verdict.changes)
         strategies = policy.strategies(verdict.changes, _is_idle(policy, verdict))
         for strategy in [Strategy.RECREATE] if context.is_rollback else strategies:
@@ -61,11 +99,11 @@ class Decider:
                 name = new_name(resource, policy.rules, context, verdict.old.name)
                 return Rename(resource, name, "as an immutable field changed", shown)
             if strategy is Strategy.RECREATE:
-                return self._recreate(policy, verdict, shown)
+                return self._recreate(policy, verdict, shown, may_edit)
         block = blocks.immutable(policy, verdict, strategies, context)
         return self._unless_resolved(block._replace(changes=shown), policy, verdict)
 
-    def _recreate(self, policy: Policy, verdict: Immutable, shown: tuple[ShownChange, ...]) -> Decision:
+    def _recreate(self, policy: Policy, verdict: Immutable, shown: tuple[ShownChange, ...], may_edit: bool) -> Decision:
         recreate = Recreate(policy.resource, policy.rules, verdict.fields, shown)
         obstacles = obstacles_to_recreating(recreate, policy, verdict, self._context)
         if obstacles or not self._context.settings.recreate or self._context.helm_rolls_back:
@@ -77,6 +115,9 @@ class Decider:
             replaced = tuple(map(dotted, verdict.fields))
             if lines := tuple(line for line in conflict_lines(refused.conflict) if not line.startswith(replaced)):
                 return blocks.conflict(policy.resource, lines)
+        if verdict.altered and not recreate.takes_new_form:
+            repair = self._for_altered(policy, verdict.altered, may_edit)
+            return recreate._replace(patch=repair) if isinstance(repair, Patch) else repair
         return recreate._replace(patch=_live_patch(policy, refused))
 
     def _for_refused(self, policy: Policy, verdict: Refused) -> Decision:
@@ -84,7 +125,10 @@ class Decider:
         patch = _live_patch(policy, verdict) if len({cause.field for cause in verdict.error.causes}) == 1 else None
         if patch and self._context.settings.recreate:
             return blocks.conflict(resource, conflict_lines(verdict.conflict)) if verdict.conflict else patch
-        block = blocks.refused(policy, verdict, patch, self._redactor, self._context)
+        if holders := self._upgrade.deleted_too_late(resource, verdict.error):
+            block = refusals.freed_too_late(resource, verdict, holders, self._redactor, self._context)
+        else:
+            block = refusals.refused(policy, verdict, patch, self._redactor, self._context)
         return self._unless_resolved(block, policy, verdict)
 
     def _unless_resolved(
@@ -92,13 +136,15 @@ class Decider:
     ) -> Block | Risk:
         if not (reason := self._upgrade.may_resolve(policy.resource, verdict)):
             return block
+        may_fail = not (isinstance(verdict, Refused) and verdict.error.reason in _NOT_THERE_YET)
         return Risk(
             block.resource,
             f"the upgrade may fail: {block.message}. It is not blocked, as {reason}",
             block.changes,
             block.details,
             tuple(way for way in block.ways if way.command and not way.is_last_resort),
-            stops_recreates=not (isinstance(verdict, Refused) and verdict.error.reason in _NOT_THERE_YET),
+            stops_recreates=may_fail,
+            may_differ_from_chart=may_fail,
         )
 
 

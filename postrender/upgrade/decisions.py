@@ -30,7 +30,7 @@ class Rename(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """The manifest keeps values that are deployed."""
+    """The manifest gets other values than the chart's, mostly those that are deployed."""
 
     resource: Resource
     values: Object  # by pointer; None removes a field
@@ -88,6 +88,7 @@ class Risk(NamedTuple):
     details: tuple[str, ...] = ()
     ways: tuple[Way, ...] = ()
     stops_recreates: bool = True
+    may_differ_from_chart: bool = False  # whether the server may refuse the object, or drop a field of it
 
 
 class Unjudged(NamedTuple):

@@ -21,7 +21,10 @@ _MOST_EDITS = 6
 class Editor:
     def __init__(self, stream: Stream, context: Context, rulings: Rulings, known: list[Resource]) -> None:
         """References are followed among the `known` objects."""
-        self._stream, self._context, self._rulings, self._known = stream, context, rulings, known
+        self._stream = stream
+        self._context = context
+        self._rulings = rulings
+        self._known = known
         self._index = Index((resource for resource in known if not resource.hooks), context.namespace)
         self._hooks = Index((resource for resource in known if resource.hooks), context.namespace)
         self._waiting: dict[Resource, None] = {}
@@ -67,7 +70,8 @@ class Editor:
                 return
 
     def _rename_without_verdict(self, policy: Policy) -> Rename | None:
-        resource, context = policy.resource, self._context
+        resource = policy.resource
+        context = self._context
         if policy.asked not in (None, Strategy.RENAME) or policy.refusal(Strategy.RENAME):
             return None
         if not policy.versions:

@@ -1,6 +1,5 @@
 """Gives each object a verdict. The server's dry run decides, and the table only where no server can."""
 
-import re
 from copy import deepcopy
 from typing import TYPE_CHECKING
 
@@ -8,10 +7,11 @@ from postrender.config.rules import ImmutableRule
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.three_way import is_built_in, patched
-from postrender.kube.errors import REFUSALS, ApiError, Reason
+from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
 from postrender.manifest.merge import merge_patch
 from postrender.manifest.pointer import find, get_map, is_within
 from postrender.manifest.resource import Resource
+from postrender.upgrade.alterations import alteration_of, wrong_merge
 from postrender.upgrade.changes import Change, Weight, heaviest, suspects
 from postrender.upgrade.policy import Policy
 from postrender.upgrade.verdicts import (
@@ -44,7 +44,7 @@ def judge(policy: Policy, context: Context) -> Verdict:
     if not context.live:
         return _by_table(policy, Unconfirmed.NO_KUBECTL if context.baseline.latest else Unconfirmed.NO_SERVER)
     if context.rehearsal:
-        return _by_server(policy, context.live)
+        return _with_alterations(policy, _by_server(policy, context.live), context.live)
     verdict = _by_server(policy, context.live) if _has_suspects(policy) else Accepted()
     return verdict if isinstance(verdict, Immutable | Unknown) else Accepted()
 
@@ -61,6 +61,17 @@ def objection_to_creating(cluster: "Cluster", new: Resource) -> ApiError | None:
     except ApiError as error:
         return None if error.reason in _CAUSED_BY_THE_OLD_ONE else error
     return None
+
+
+def _with_alterations(policy: Policy, verdict: Verdict, release: "LiveRelease") -> Verdict:
+    match verdict:
+        case Accepted():
+            return alteration_of(policy, None, release) or verdict
+        case Refused():
+            return alteration_of(policy, verdict, release) or verdict
+        case Immutable():
+            return verdict._replace(altered=wrong_merge(policy.resource, release, is_recreated=True))
+    return verdict
 
 
 def _by_table(policy: Policy, why: Unconfirmed, error: ApiError | None = None) -> Immutable | Unknown:
@@ -101,7 +112,9 @@ def _update(resource: Resource, release: "LiveRelease") -> Update | None:
 
 def _explained(policy: Policy, refused: Refused, cluster: "Cluster") -> Immutable | Refused:
     """Tells a refusal for an immutable field from the others."""
-    resource, reason, update = policy.resource, refused.error.reason, refused.update
+    resource = policy.resource
+    reason = refused.error.reason
+    update = refused.update
     if reason is Reason.NOT_FOUND:
         # For a user who may not bind every role, the server looks up a binding's role before it validates.
         by_table = _by_table(policy, Unconfirmed.LACKS_DEPENDENCY) if update else None
@@ -125,7 +138,7 @@ def _refused_changes(
 ) -> list[Change]:
     """The changes to immutable fields of the live object, if they are a cause of the error."""
     changes = suspects(update.live, Resource(update.result), rules)
-    named = ["/" + "/".join(re.findall(r"[^.\[\]]+", cause.field)) for cause in error.causes if cause.field]
+    named = [pointer_of(cause.field) for cause in error.causes if cause.field]
     if error.reason is Reason.INVALID:
         # A Service that stays headless by itself is refused for a field that the update does not even change.
         kept = [each for each in suspects(update.live, new, rules) if each.field == each.pointer in named]

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from postrender.config.upgrades import Link, Resolver, upgrade_rules
 from postrender.context import Context
 from postrender.helm.command_line import Verb
+from postrender.helm.ownership import is_kept
 from postrender.helm.three_way import is_built_in
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.upgrade.changes import Weight
-from postrender.upgrade.verdicts import Conflict, Foreign, Immutable, Refused
+from postrender.upgrade.verdicts import Alteration, Altered, Conflict, Foreign, Immutable, Refused
 
 if TYPE_CHECKING:
     from postrender.helm.live_release import LiveRelease
@@ -28,13 +29,18 @@ _DENIALS = (Reason.POLICY_DENIED, Reason.WEBHOOK_DENIED, Reason.ADMISSION_DENIED
 
 class ResolvedByUpgrade:
     def __init__(self, stream: Stream, context: Context) -> None:
-        self._stream, self._context = stream, context
+        self._stream = stream
+        self._context = context
 
-    def may_resolve(self, resource: Resource, verdict: Immutable | Refused | Conflict | Foreign) -> str | None:
+    def may_resolve(
+        self, resource: Resource, verdict: Altered | Immutable | Refused | Conflict | Foreign
+    ) -> str | None:
         """What may remove the cause, in words."""
         if not (release := self._context.live):
             return None
         match verdict:
+            case Altered():
+                return self._for_altered(resource, verdict, release)
             case Immutable():
                 return self._for_immutable(resource, verdict, release)
             case Refused():
@@ -43,6 +49,24 @@ class ResolvedByUpgrade:
                 return self._by_template() or _mended_by(release.hooks.that_may_change(resource))
             case Foreign():
                 return self._by_template()
+
+    def deleted_too_late(self, resource: Resource, error: ApiError) -> list[Resource]:
+        """The live objects that hold the port, address or quota that is needed, and that Helm would delete last."""
+        if error.reason not in (Reason.TAKEN, Reason.OVER_QUOTA):
+            return []
+        dropped = (old for old in self._context.revisions.upgraded_from.dropped() if old.kind == resource.kind)
+        live = [each for each in map(self._context.live_version, dropped) if each and not is_kept(each)]
+        if error.reason is Reason.TAKEN:
+            return [each for each in live if _allocated(each) & _allocated(resource)]
+        return [each for each in live if each.namespace == (resource.namespace or self._context.namespace)]
+
+    def _for_altered(self, resource: Resource, verdict: Altered, release: "LiveRelease") -> str | None:
+        if verdict.why is Alteration.PRUNED and verdict.error:
+            return self._for_refused(resource, Refused(verdict.error), release)
+        if verdict.why is Alteration.COLLISION:
+            return self._by_template() or _mended_by(release.hooks.that_may_change(resource))
+        live = self._context.live_version(resource)
+        return self._by_template() or _mended_by(release.hooks.that_deletes(live) if live else None)
 
     def _for_immutable(self, resource: Resource, verdict: Immutable, release: "LiveRelease") -> str | None:
         # The field itself may change, as a claim may grow once the same upgrade has let its class expand.

@@ -1,4 +1,4 @@
-"""The way of one object: from its policy, through the judge, to a decision."""
+"""Gets the verdict and the decision for one object, and remembers them until the object is edited."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,8 @@ class Rulings:
     def __init__(self, stream: Stream, context: Context) -> None:
         self.edits: list[Rename | Hold] = []  # those that have been made in the stream
         self.unconfirmed: dict[Resource, Unconfirmed] = {}  # the objects whose immutable fields only the table judged
-        self._context, self._decider = context, Decider(stream, context)
+        self._context = context
+        self._decider = Decider(stream, context)
         self._verdicts: dict[Resource, tuple[int, Verdict]] = {}
 
     def rehearse(self, resources: Iterable[Resource]) -> None:

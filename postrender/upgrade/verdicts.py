@@ -1,6 +1,6 @@
 """What the API server, or else the table of immutable fields, says about the update of one object."""
 
-from enum import Enum
+from enum import Enum, auto
 from typing import NamedTuple
 
 from postrender.kube.errors import ApiError
@@ -53,6 +53,27 @@ class Foreign(NamedTuple):
     live: Resource
 
 
+class Alteration(Enum):
+    """Why an object would not end as the chart says."""
+
+    WRONG_MERGE = auto()  # a key repeats in a list that Helm merges by that key
+    COLLISION = auto()  # the live object has a field that excludes one of the chart's
+    NOT_SENT = auto()  # Helm's patch of a custom resource leaves out a field that the live object lacks
+    PRUNED = auto()  # the CRD lacks a field that this upgrade adds
+    PRUNED_BEFORE = auto()  # the CRD lacks a field that the deployed manifest has too
+
+
+class Altered(NamedTuple):
+    """The chart's object is not what Helm's request would leave in the cluster."""
+
+    why: Alteration
+    fields: tuple[str, ...]  # safe to print
+    edit: Object | None = None  # values for the manifest, by pointer, that help
+    patch: Object | None = None  # a merge patch of the live object that helps
+    error: ApiError | None = None  # the server's objection to the chart's fields
+    conflict: ApiError | None = None
+
+
 class Immutable(NamedTuple):
     """The update is refused for these fields, but the new object could be created."""
 
@@ -61,6 +82,7 @@ class Immutable(NamedTuple):
     fields: list[str]  # the pointers at which a recreated object takes the chart's values
     evidence: Refused | Unconfirmed
     is_of_live_state: bool = False  # the stored manifests would not have shown it
+    altered: Altered | None = None  # what Helm's patch would get wrong in a recreated copy
 
 
 class Unknown(NamedTuple):
@@ -70,4 +92,4 @@ class Unknown(NamedTuple):
     table_alone: Unconfirmed | None = None  # set if an immutable field differs in a way that the table allows
 
 
-Verdict = Accepted | Immutable | Refused | Conflict | Foreign | Unknown
+Verdict = Accepted | Altered | Immutable | Refused | Conflict | Foreign | Unknown

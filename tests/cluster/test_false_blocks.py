@@ -271,22 +271,6 @@ def test_a_plan_with_the_right_to_read_alone_warns(release):
 
 
 @pytest.mark.both_helms
-def test_a_custom_resource_that_is_taken_over_is_sent_as_helm_sends_it(release, helm):
-    """Helm's patch for such an object holds only its own marks, so the immutable field is never touched."""
-    group = f"{release.namespace}.example.com"
-    engine = {"type": "string", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]}
-    release.cluster.apply(crd(group, "Widget", {"type": "object", "properties": {"engine": engine}}))
-    flags = ["--server-side=false"] * (helm == 4)
-
-    def prepare():
-        ok(release.upgrade([configmap()], *flags, plain=True))
-        release.cluster.apply(obj(f"{group}/v1", "Widget", "w", namespace=release.namespace, spec={"engine": "a"}))
-
-    chart = [obj(f"{group}/v1", "Widget", "w", spec={"engine": "b"})]
-    assert "postrender" not in passes_like_plain_helm(release, prepare, chart, "--take-ownership", *flags)
-
-
-@pytest.mark.both_helms
 def test_sloppy_manifests_that_helm_accepts_draw_no_notice(release):
     variables = [{"name": "A", "value": "1"}]
     sloppy = workload(pod=pod_spec(container(resources={"limits": {"cpu": 0.5}}, ports=None)), replicas=None)

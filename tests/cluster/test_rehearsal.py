@@ -178,8 +178,10 @@ def test_an_immutable_field_of_a_custom_resource_is_blocked_with_strategies_that
     notices = blocked(release, new)
     assert "spec.engine" in notices
     assert "-engine" not in notices
-    assert ways_in(notices) == ["--strategy=Widget/w=hold", "--strategy=Widget/w=rename"]
-    for way, engine in zip(ways_in(notices), ("first-engine", "next-engine"), strict=True):
+    hold, rename, recreate = ways_in(notices)
+    assert (hold, rename) == ("--strategy=Widget/w=hold", "--strategy=Widget/w=rename")
+    assert recreate == "--recreate --strategy=Widget/w=recreate"
+    for way, engine in ((hold, "first-engine"), (rename, "next-engine")):
         follow(release, way, new)
         assert [each["spec"]["engine"] for each in release.get(f"widgets.{group}")] == [engine]
 

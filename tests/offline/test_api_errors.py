@@ -70,6 +70,13 @@ def test_the_fields_and_the_missing_kind_are_kept():
     assert answer(404, details={"kind": "namespaces"}).about == "namespaces"
 
 
+def test_strict_validation_names_the_unknown_fields_and_none_from_the_quoted_object():
+    quoted = 'patch: Invalid value: "unknown field "a": already allocated"'
+    error = answer(422, f'{quoted}: strict decoding error: unknown field "spec.b", unknown field "spec.c[0].d"')
+    assert (error.reason, error.unknown_fields) == (Reason.MALFORMED, ["spec.b", "spec.c[0].d"])
+    assert answer(422, quoted).unknown_fields == []
+
+
 def test_the_error_never_quotes_the_servers_message():
     for code, message, reason in ANSWERS:
         assert str(answer(code, f"{message} hunter2")) == f"cannot patch Pod/p: {reason.value}"

@@ -70,6 +70,13 @@ STRATEGIC = {
         service_ports({"port": 81}),
     ),
     "one port for two protocols": (DNS, DNS, DNS, DNS),
+    "a second protocol changes the first port": (
+        service_ports({"port": 53, "protocol": "UDP"}),
+        service_ports({"port": 53, "protocol": "UDP"}),
+        DNS,
+        service_ports({"port": 53, "protocol": "TCP"}),
+    ),
+    "a dropped protocol deletes both ports": (DNS, DNS, service_ports({"port": 53}), service_ports()),
     "a changed strategy loses the old one's defaults": (
         {"strategy": ROLLING},
         {},

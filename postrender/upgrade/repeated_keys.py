@@ -1,0 +1,127 @@
+"""Lists in which a key repeats, such as two variables with one name. Helm's patch cannot tell such items apart."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from postrender.config.fields import field_tables
+from postrender.config.upgrades import upgrade_rules
+from postrender.helm.three_way import MergedList, Pair
+from postrender.manifest.pointer import Object, dotted, get_text, join
+
+_VARIABLE = re.compile(r"\$\(([^$()]+)\)")
+
+
+class Repair(NamedTuple):
+    """What makes one list end as the chart says. With neither `new` nor `live`, nothing does."""
+
+    field: str  # safe to print
+    pointer: str
+    live_pointer: str = ""
+    new: list[Object] | None = None  # the list that the manifest needs
+    live: list[Object] | None = None  # the list that the live object needs ahead of Helm
+
+
+def repairs_for_a_patch(versions: Pair) -> Iterator[Repair]:
+    """One for each list that Helm's client-side patch would get wrong."""
+    for pair, merged in _lists_with_repeats(versions):
+        wanted = _effect(merged, merged.intended())
+        if _ends_as(merged, wanted):
+            continue
+        pointer = join(pair.pointer, merged.name)
+        repair = Repair(_field(merged, pointer), pointer, join(pair.live_pointer, merged.name))
+        if found := next((each for each in _alternatives(merged) if _ends_as(each, wanted)), None):
+            repair = repair._replace(
+                new=None if found.new == merged.new else found.new,
+                live=None if found.live == merged.live else found.live,
+            )
+        yield repair
+
+
+def repairs_for_an_apply(new: Object) -> Iterator[Repair]:
+    """Server-side apply refuses an item that is listed twice."""
+    for pair, merged in _lists_with_repeats(Pair(new, new, new)):
+        if (items := _combined(merged, merged.new)) != merged.new:
+            pointer = join(pair.pointer, merged.name)
+            yield Repair(_field(merged, pointer), pointer, new=items)
+
+
+def _lists_with_repeats(versions: Pair) -> Iterator[tuple[Pair, MergedList]]:
+    for pair in versions.with_all_below():
+        for name in pair.new:
+            if (merged := pair.merged_list(name)) and merged.repeated_keys:
+                yield pair, merged
+
+
+def _field(merged: MergedList, pointer: str) -> str:
+    return f"{dotted(pointer)}: more than one item has the {merged.merge_key} {', '.join(merged.repeated_keys)}"
+
+
+def _alternatives(merged: MergedList) -> Iterator[MergedList]:
+    """The mildest first: an edit alone, then a live list with the same effect as now, then the chart's live list."""
+    edited = merged._replace(new=_padded(merged, _combined(merged, merged.new)))
+    yield edited
+    for live in (_combined(merged, merged.live), _combined(merged, merged.intended())):
+        yield merged._replace(live=live)
+        yield edited._replace(live=live)
+
+
+def _ends_as(merged: MergedList, wanted: dict[str, list[str]]) -> bool:
+    return not merged.breaks_the_patch and _effect(merged, merged.by_helm()) == wanted
+
+
+def _effect(merged: MergedList, items: list[Object]) -> dict[str, list[str]]:
+    """Equal for two lists that mean the same."""
+    effect: dict[str, list[str]] = {}
+    for item in _combined(merged, items):
+        given = field_tables().second_keys.get(merged.name, {}) | {key: value for key, value in item.items() if value}
+        effect.setdefault(merged.identity_of(item), []).append(json.dumps(given, sort_keys=True, default=str))
+    return effect
+
+
+def _combined(merged: MergedList, items: list[Object]) -> list[Object]:
+    """A list with the same effect, and with each key once where that is possible."""
+    if merged.name not in upgrade_rules().repeatable:
+        return list({repr(item): item for item in items}.values())
+    groups = merged.by_key(items)
+    last_index = {merged.key_of(item): index for index, item in enumerate(items)}
+    # A variable's earlier value still counts if a $(NAME) reads it.
+    read_early = {
+        name
+        for index, item in enumerate(items)
+        for name in _VARIABLE.findall(get_text(item, "/value"))
+        if index <= last_index.get(name, -1)
+    }
+    result = []
+    for index, item in enumerate(items):
+        key = merged.key_of(item)
+        if key in read_early:
+            result.append(item)
+        elif index == last_index[key]:
+            result.append(_last_with_all_lists(groups[key]))
+    return result
+
+
+def _last_with_all_lists(items: list[Object]) -> Object:
+    """The last item wins, but lists add up, as the host names of one address do."""
+    result = dict(items[-1])
+    for name in (name for name, value in items[-1].items() if isinstance(value, list)):
+        entries = (entry for item in items if isinstance(item.get(name), list) for entry in item[name])
+        result[name] = list({repr(entry): entry for entry in entries}.values())
+    return result
+
+
+def _padded(merged: MergedList, items: list[Object]) -> list[Object]:
+    """Helm deletes all items of a key if the new manifest has fewer than the old one. Copies prevent that."""
+    if merged.name not in upgrade_rules().repeatable:
+        return items
+    had = merged.by_key(merged.old)
+    groups = merged.by_key(items)
+    result = []
+    for item in items:
+        key = merged.key_of(item)
+        result.append(item)
+        if len(groups[key]) == 1:
+            result += [dict(item) for _ in had.get(key, [])[1:]]
+    return result
