@@ -62,7 +62,7 @@ def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> in
     command = arguments.command
     invocation = Invocation(arguments, caller, cleanup)
     asked = next((f"--{name}" for name in _OPTIONS_THAT_ONLY_PRINT if getattr(arguments, name)), None)
-    if caller and caller.is_helm_binary and caller.pid == os.getppid() and (asked or command is not Command.FILTER):
+    if _is_helms_post_renderer(caller) and (asked or command is not Command.FILTER):
         word = asked if command is Command.FILTER else command.value
         raise Error(f"{word} cannot run as Helm's post-renderer; run it on its own")
     if asked:
@@ -91,6 +91,12 @@ def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> in
     from postrender.cli.filter import filter_manifests
 
     return filter_manifests(invocation)
+
+
+def _is_helms_post_renderer(caller: Caller | None) -> bool:
+    if not (caller and caller.is_helm_binary and caller.pid == os.getppid()):
+        return False
+    return caller.line.positional[:1] != ["postrender"]  # `helm postrender` runs us as a command
 
 
 def _run_with_helm(invocation: "Invocation") -> int:

@@ -37,6 +37,7 @@ ASK = {
         ("postrender upgrade --upgrade-c", "--upgrade-crds"),
         ("postrender upgrade db chart --ato", "--atomic"),
         ("postrender rollback --ye", "--yes"),
+        ("postrender upgrade db chart --values my", "my.yaml"),
         ("postrender --befo", "--before"),
         ("postrender plan --dif", "--diff"),
         ("postrender plan --output j", "json"),

@@ -78,7 +78,8 @@ def test_the_archive_installs_with_its_command_and_makefile_and_uninstalls(helm,
     ok(run("sh", "-ec", INSTALL_ARCHIVE, cwd=dist, env=env))
     assert does_its_job("postrender", env)
     assert ok(run("helm", "postrender", "--version", env=env)).stdout == f"postrender {__version__}\n"
-    assert "checksum.postrender/" in ok(run("helm", "postrender", "template", "rel", DEMO, env=env)).stdout
+    template = ("helm", "postrender", "template", "rel", DEMO, "--post-renderer=postrender")
+    assert "checksum.postrender/" in ok(run(*template, env=env)).stdout
     Path("Makefile").write_text(f"RELEASE = rel\n{MAKE_INCLUDE}\n")
     assert (
         ok(run("make", "--dry-run", "verify", env=env))
