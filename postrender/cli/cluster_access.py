@@ -4,7 +4,7 @@ The client's modules are imported late, so that Helm and kubectl can start first
 """
 
 from contextlib import ExitStack
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from postrender.cli.arguments import Arguments
@@ -48,7 +48,6 @@ class ClusterAccess:
         cleanup.callback(self._children.close)
         self.private_folder = self._children.folder
         self.helm = self.helm_with(Connection(arguments.kubeconfig, arguments.kube_context))
-        self._render_hooks = cache(lambda line: render_hooks(self.helm, line, self.namespace))
 
     def helm_with(self, own: Connection) -> Helm:
         return Helm(self._caller, self.line, own, self._children, self._debug)
@@ -100,14 +99,15 @@ class ClusterAccess:
         if not (latest and self._has_kubectl):
             return context
         line = self._helm_line().with_flags(added_flags)
+        flags = HelmFlags.of(line, latest).upgrading_from(context.baseline)
         release = LiveRelease(
             cluster=self.cluster,
             owner=owner,
             latest=latest,
             helm=self.helm,
             line=line,
-            rehearsal=Rehearsal(self.cluster, owner, context.revisions, HelmFlags.of(line, latest)),
-            hooks=PreUpgradeHooks(partial(self._stream_with_hooks, stream, latest)),
+            rehearsal=Rehearsal(self.cluster, owner, context.revisions, flags),
+            hooks=PreUpgradeHooks(partial(self._stream_with_hooks, stream, latest, line)),
             caller=self._caller,
         )
         return context._replace(live=release)
@@ -124,14 +124,13 @@ class ClusterAccess:
         words = (f"{flag.value}={str(value).lower()}" for flag, value in flags.items() if value)
         return CommandLine([Verb.UPGRADE.value, *words])
 
-    def _stream_with_hooks(self, stream: Stream, latest: Revision) -> Stream | None:
-        line = self.line
-        if line and line.is_on(Flag.NO_HOOKS):
+    def _stream_with_hooks(self, stream: Stream, latest: Revision, line: CommandLine) -> Stream | None:
+        if line.is_on(Flag.NO_HOOKS):
             return Stream("")
         if latest.read_by_helm_4 or any(resource.hooks for resource in stream.mentioning("helm.sh/hook")):
             return stream
-        upgrades_to_a_chart = line and line.verb is Verb.UPGRADE and line.positional[1:]
-        return self._render_hooks(line) if upgrades_to_a_chart else latest.hooks
+        upgrades_to_a_chart = line.verb is Verb.UPGRADE and line.positional[1:]
+        return render_hooks(self.helm, line, self.namespace) if upgrades_to_a_chart else latest.hooks
 
     @cached_property
     def _proxy(self) -> Proxy:

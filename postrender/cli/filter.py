@@ -53,7 +53,7 @@ def post_render(
     has_finished_old_work = False
     if release and (recreator := _recreator(invocation, result, release)).has_unfinished_work():
         before_writing()
-        recreator.finish()
+        recreator.finish(arguments.timeout)
         has_finished_old_work = True
         result, work = review(invocation, invocation.read_manifests())
     if result.needs_writes and not (release or result.blocked):
@@ -63,7 +63,7 @@ def post_render(
     if documents and is_helm_4_plugin() and not "".join(documents).strip():
         documents = [NOTHING_RENDERED]
     write_report(result, arguments.report)
-    if text := notices(result, arguments.quiet, has_finished_old_work):
+    if text := notices(result, arguments.quiet, has_finished_old_work, is_under_helm=bool(invocation.caller)):
         tell(text, invocation.caller, failed=result.blocked)
     if release and work:
         from postrender.cli.way_back import way_back

@@ -32,7 +32,6 @@ class Invocation:
         self.cleanup = cleanup
         self.caller = caller if arguments.command is Command.FILTER else None
         self.helm_line = self.caller.line if self.caller else None  # of the Helm that the manifests are for
-        self.chart = arguments.chart
         self._rendered: str | None = None  # the manifests, if they do not come on stdin
 
     @contextmanager

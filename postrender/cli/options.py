@@ -64,7 +64,7 @@ def build_parsers() -> Parsers:
     add("--kubeconfig", metavar="FILE", help="as for Helm")
     add("--recreate", action="store_true", help="let postrender replace objects under their name, ahead of Helm")
     add("--no-recreate", action="store_false", dest="recreate", help="take back `recreate: true` of the config file")
-    add("--timeout", metavar="DURATION", type=_timeout, help="how long to wait for pods (default: 5m)")
+    add("--timeout", metavar="DURATION", type=_timeout, help="how long to wait for pods and deletions (default: 5m)")
     add("--fail-on", metavar="TYPE", type=OneOf(FindingType, "finding type"), action="append",
         help="exit 1 on a finding of this type, such as delete or warning; repeatable")
     add("--report", metavar="FILE", help="write the findings as JSON")

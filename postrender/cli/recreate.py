@@ -52,7 +52,7 @@ def recreate_ahead_of_helm(
         if not (arguments.yes or confirmed("Finish it?")):
             say("Nothing was changed.")
             return None
-        recreator.finish()
+        recreator.finish(arguments.timeout)
         result, work = review_now()
         release = result.context.live or release
 

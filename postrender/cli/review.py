@@ -42,7 +42,6 @@ def _review_once(
     from postrender.recreate.unfinished import notice_unfinished_work
     from postrender.upgrade.helm_refusals.checks import quick_refusals, slow_refusals
 
-    release.rehearsal.flags = release.rehearsal.flags.upgrading_from(context.baseline)
     result = process(stream, context)
     unfinished = list(notice_unfinished_work(release, context))
     if not result.context.is_rollback:

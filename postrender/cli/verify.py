@@ -9,7 +9,7 @@ from postrender.cli.output.style import Style
 from postrender.cli.output.verify_report import Progress, verdict_json, verdict_text
 from postrender.errors import Error
 from postrender.helm.baseline import Revision, Status
-from postrender.recreate.unfinished import UNFINISHED, journal_ref, read_journal
+from postrender.recreate.unfinished import UNFINISHED, is_of_earlier_installation, journal_ref, read_journal
 from postrender.upgrade.bypassed import bypass_notice
 from postrender.verify.config import check_config
 from postrender.verify.drift import Drift, Unchecked
@@ -51,12 +51,13 @@ def _drifts(invocation: Invocation, stored: Revision) -> list[Drift | Unchecked]
     access = invocation.access
     cluster = access.cluster
     baseline = access.release.baseline()
+    journal = read_journal(cluster, baseline.owner)
     unfinished = Drift(
         journal_ref(baseline.owner), UNFINISHED, "An upgrade with --recreate finishes it, from any machine."
     )
     return [
-        *([unfinished] if read_journal(cluster, baseline.owner) else []),
+        *([unfinished] if journal and not is_of_earlier_installation(journal, stored) else []),
         *leftover_drifts(baseline, invocation.config, cluster, access.helm.connection),
         *check_objects(stored.manifest.sent_by_helm(), baseline.owner, cluster),
-        *check_config(stored, invocation.config, cluster, invocation.arguments.settings().hmac_key),
+        *check_config(stored, invocation.config, cluster, invocation.arguments.settings()),
     ]

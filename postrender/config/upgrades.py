@@ -68,7 +68,7 @@ class Resolver(NamedTuple):
 
 class HandoverRule(NamedTuple):
     scope: Scope
-    standstill: Object
+    pause_fields: Object
     through_replica_sets: bool
     names_revisions: bool
 
@@ -126,7 +126,7 @@ def upgrade_rules() -> UpgradeRules:
         helm_4_order=data["installOrder"] + data["installOrderAddedByHelm4"],
         short_names=data["shortNames"],
         handovers=[
-            HandoverRule(Scope.parse(e), e["standstill"], "throughReplicaSets" in e, "namesRevisions" in e)
+            HandoverRule(Scope.parse(e), e["pauseFields"], "throughReplicaSets" in e, "namesRevisions" in e)
             for e in data["handovers"]
         ],
         adopters=data["adopters"],

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
+from postrender.config.fields import field_tables
 from postrender.errors import Error
 from postrender.helm.flags import HelmFlags
 from postrender.helm.ownership import Owner
@@ -13,6 +14,7 @@ from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun
 from postrender.manifest.merge import merge_patch
+from postrender.manifest.missing_fields import missing_fields
 from postrender.manifest.pointer import Object, find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 
@@ -151,7 +153,7 @@ class Rehearsal:
             entry for _, entry in find(live.data, "/metadata/managedFields/*") if entry.get("subresource") != "status"
         ]
         is_helms = all(entry.get("manager") == "helm" for entry in entries)
-        return is_helms and patched(live.data, update.old, update.new, is_built_in(resource)) == live.data
+        return is_helms and not missing_fields(update.new, live.data, field_tables())
 
     def _client_side_patch(self, update: _Update, live: Object) -> Object:
         old = update.old or update.new

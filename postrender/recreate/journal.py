@@ -98,7 +98,7 @@ class Journal:
                 if self._cluster.get(self.ref) != self._stored:
                     raise Error(f"another run is at work on this release ({holder}); try again when it has finished")
         content = get_text(self._stored, "/data/batch")
-        if content and is_of_earlier_installation(self._stored, self._release):
+        if content and is_of_earlier_installation(self._stored, self._release.latest):
             say("Dropping the unfinished recreate of an earlier installation. Delete any pods that it left.")
             content = ""
         self._store(self._holder, content)

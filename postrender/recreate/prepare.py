@@ -120,7 +120,7 @@ class Preparer:
             endpoints=self._hand_made_endpoints(live),
         )
         if handover and (via_sets or replacement.pod_revisions):
-            replacement.pause_fields = handover.standstill
+            replacement.pause_fields = handover.pause_fields
         affected = self._selecting.affected(live, pod_labels, labels, changes_by_helm(data, new.data))
         return Prepared(new, decision, live, replacement, replica_sets, pods, form.dropped, *affected)
 

@@ -22,8 +22,6 @@ from postrender.recreate.resume import reconcile_journal
 from postrender.recreate.steps import Steps
 from postrender.recreate.unfinished import read_journal
 
-_DEFAULT_TIMEOUT = 300
-
 
 class Recreator:
     def __init__(
@@ -42,7 +40,7 @@ class Recreator:
     def has_unfinished_work(self) -> bool:
         return bool(read_journal(self._cluster, self._owner) or self._files.journals())
 
-    def finish(self, timeout: float = _DEFAULT_TIMEOUT) -> None:
+    def finish(self, timeout: float) -> None:
         """Finishes what an earlier run has left. `timeout` is how long a deletion may take."""
         self._require_helm()
         with self._journal.locked(self._say):

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from postrender.context import Context
 from postrender.findings import Finding, FindingType
+from postrender.helm.baseline import Revision
 from postrender.helm.live_release import LiveRelease
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster
@@ -32,9 +33,9 @@ def read_journal(cluster: Cluster, owner: Owner) -> Object | None:
         raise
 
 
-def is_of_earlier_installation(journal: Object, release: LiveRelease) -> bool:
+def is_of_earlier_installation(journal: Object, latest: Revision) -> bool:
     """Whether the release has been uninstalled and installed again since the journal was written."""
-    nanoseconds = release.latest.installed_at
+    nanoseconds = latest.installed_at
     if recorded := Resource(journal).annotations.get(INSTALLED_AT):
         return bool(recorded != str(nanoseconds))
     # Older versions did not record it.
@@ -45,7 +46,7 @@ def is_of_earlier_installation(journal: Object, release: LiveRelease) -> bool:
 def notice_unfinished_work(release: LiveRelease, context: Context) -> Iterator[Block | Finding]:
     if not (journal := read_journal(release.cluster, release.owner)):
         return
-    if is_of_earlier_installation(journal, release):
+    if is_of_earlier_installation(journal, release.latest):
         message = "an earlier installation left an unfinished recreate, which is never finished; delete any pods of it"
         yield Finding(FindingType.WARNING, None, message, ways=(context.delete_command(Resource(journal)),))
         return

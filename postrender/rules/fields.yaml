@@ -3,7 +3,7 @@
 
 # Besides `builtInGroups` in upgrades.yaml, the groups whose objects pass through Go types.
 # There the server drops an empty value, or puts a default in its place. A custom resource keeps it.
-typedGroups: [apiextensions.k8s.io, apiregistration.k8s.io]
+typedGroups: [apiregistration.k8s.io]
 
 # What identifies an item besides its merge key, with the default.
 secondKeys:

@@ -192,11 +192,11 @@ shortNames:
   sts: StatefulSet
   svc: Service
 
-# How a recreated workload takes its pods back. Under `standstill` its controller starts no rollout.
+# How a recreated workload takes its pods back. Under `pauseFields` its controller starts no rollout.
 # A DaemonSet needs no entry: it knows its current pods by a generation number, which the new one inherits.
 handovers:
-  - {group: apps, kind: Deployment, standstill: {/spec/paused: true}, throughReplicaSets: true}
-  - {group: apps, kind: StatefulSet, standstill: {/spec/updateStrategy: {type: OnDelete}}, namesRevisions: true}
+  - {group: apps, kind: Deployment, pauseFields: {/spec/paused: true}, throughReplicaSets: true}
+  - {group: apps, kind: StatefulSet, pauseFields: {/spec/updateStrategy: {type: OnDelete}}, namesRevisions: true}
 
 # The kinds in apps/v1 that adopt any pod which matches their selector and has no owner.
 adopters: [DaemonSet, ReplicaSet]

@@ -38,13 +38,16 @@ def not_recreated(policy: Policy, verdict: Immutable, obstacles: list[str], cont
         message = f"{_CHANGED}, and it cannot be recreated: {'; '.join(obstacles)}"
         return Block(policy.resource, message, ways=_other_ways(policy, verdict, context))
     message = f"{_CHANGED}, so it has to be recreated under the same name first"
-    recreate = Way("let postrender do that during the upgrade", recreate=True)
     if flags := context.helm_rolls_back:
         message += ", and Helm's automatic rollback cannot cross a recreate"
-        effect = f"let postrender do that, and leave out Helm's {flags[0].value}; `make rollback` is the way back"
-        ways = [recreate._replace(effect=effect, helm_flags=tuple(f"{flag.value}=false" for flag in flags))]
+        words = ("postrender", "upgrade", context.baseline.release or "RELEASE", "CHART", "--recreate", flags[0].value)
+        effect = "in place of helm upgrade, with your chart and flags; it can roll back a recreate"
+        ways = [Way(effect, command=context.connection.suggest(context.namespace, *words))]
     else:
-        ways = [recreate, Way("with your chart and values; or: make recreate", command=context.recreate_command)]
+        ways = [
+            Way("let postrender do that during the upgrade", recreate=True),
+            Way("with your chart and values; or: make recreate", command=context.recreate_command),
+        ]
     return Block(policy.resource, message, ways=(*ways, *_other_ways(policy, verdict, context)))
 
 

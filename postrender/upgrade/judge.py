@@ -9,7 +9,7 @@ from postrender.errors import Error
 from postrender.helm.three_way import is_built_in, patched
 from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
 from postrender.manifest.merge import merge_patch
-from postrender.manifest.pointer import find, get_map, is_within
+from postrender.manifest.pointer import find, get, get_map, is_within
 from postrender.manifest.resource import Resource
 from postrender.upgrade.alterations import alteration_of, wrong_merge
 from postrender.upgrade.changes import Change, Weight, heaviest, suspects
@@ -93,7 +93,9 @@ def _by_server(policy: Policy, release: "LiveRelease") -> Verdict:
     if outcome.foreign:
         return Foreign(outcome.foreign)
     if not error:
-        return Conflict(outcome.conflict, _update(resource, release)) if outcome.conflict else Accepted()
+        if outcome.conflict:
+            return Conflict(outcome.conflict, _update(resource, release))
+        return _keys_that_cannot_leave(policy, release) or Accepted()
     if error.reason in _NOT_JUDGED:
         return _by_table(policy, _NOT_JUDGED[error.reason], error)
     if error.reason is Reason.NO_SUCH_KIND:
@@ -103,6 +105,17 @@ def _by_server(policy: Policy, release: "LiveRelease") -> Verdict:
             raise Error(f"{resource.label}: cannot ask the server about the update: {error.why}")
         return Unknown(error)
     return _explained(policy, Refused(error, _update(resource, release), outcome.conflict), release.cluster)
+
+
+def _keys_that_cannot_leave(policy: Policy, release: "LiveRelease") -> Immutable | None:
+    """The server accepts an immutable Secret that drops a key from stringData, but only because the key stays."""
+    resource = policy.resource
+    for old in policy.namesakes if resource.is_core("Secret") else ():
+        changes = [each for each in suspects(old, resource, policy.rules) if each.field == "/data" and each.new is None]
+        update = _update(resource, release) if changes else None
+        if update and any(get(update.live.data, each.pointer) for each in changes):
+            return Immutable(old, changes, ["/data"], Refused(ApiError("remove the key", Reason.INVALID), update))
+    return None
 
 
 def _update(resource: Resource, release: "LiveRelease") -> Update | None:
@@ -122,7 +135,9 @@ def _explained(policy: Policy, refused: Refused, cluster: "Cluster") -> Immutabl
     changes = _refused_changes(resource, policy.rules, refused.error, update, cluster) if update else []
     objection = objection_to_creating(cluster, resource) if changes or reason in _FAULTS_OF_THE_OBJECT else None
     if objection and objection.reason in REFUSALS - {Reason.LACKS_DEPENDENCY}:
-        return refused._replace(is_invalid_in_itself=objection.reason in _FAULTS_OF_THE_OBJECT)
+        if objection.reason in _FAULTS_OF_THE_OBJECT:
+            return refused._replace(is_invalid_in_itself=True)
+        return refused._replace(denial=objection)
     if not (update and changes):
         return refused
     # A stored version is the better thing to show and to hold: it has no defaults, and its lists match the chart's.

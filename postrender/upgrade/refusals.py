@@ -6,6 +6,7 @@ from postrender.config.rules import Strategy
 from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
 from postrender.helm.three_way import is_built_in
+from postrender.kube.admission import why_refused
 from postrender.kube.errors import Reason
 from postrender.manifest.pointer import find, get_list
 from postrender.manifest.resource import Resource
@@ -82,6 +83,8 @@ def _advice(policy: Policy, verdict: Refused, patch: Patch | None, context: Cont
     if verdict.update and any(cause.field.startswith("status.storedVersions") for cause in error.causes):
         return _for_stored_versions(policy, verdict.update.live, context)
     message = "the server refuses it: " + ("it is invalid in itself" if verdict.is_invalid_in_itself else error.why)
+    if verdict.denial and verdict.denial.reason is not error.reason:
+        message += f"; it cannot be created anew either, as {why_refused(verdict.denial)}"
     does_not_fit = verdict.is_invalid_in_itself or error.reason in (Reason.NO_SUCH_KIND, Reason.MALFORMED)
     if does_not_fit and not is_built_in(resource):
         crd = "its CRD" if error.reason is Reason.NO_SUCH_KIND else _its_crd(resource, context)

@@ -16,7 +16,7 @@ from postrender.manifest.resource import HELM_FILENAME, ObjectRef, Resource
 from postrender.manifest.selector import terms
 from postrender.manifest.stream import Stream
 from postrender.upgrade.commands import commands_of
-from postrender.upgrade.decisions import Block
+from postrender.upgrade.decisions import Block, Decision, Hold, Rename
 from postrender.upgrade.names import renamed_in
 from postrender.upgrade.policy import SELECTOR, Policy
 from postrender.upgrade.references import BEFORE_THE_RENAME, likely_references, references_of
@@ -44,7 +44,20 @@ class _Harm(NamedTuple):
 _Renames = dict[Resource, _Rename]
 
 
-def review_renames(stream: Stream, context: Context) -> Iterator[Block | Finding]:
+def review_renames(edits: list[Rename | Hold], stream: Stream, context: Context) -> Iterator[Decision | Finding]:
+    """The edits, with a block in the place of each harmful rename, and what the other renames cost."""
+    risks = list(_risks(stream, context))
+    blocked = {risk.resource for risk in risks if isinstance(risk, Block)}
+    changes = {edit.resource: edit.changes for edit in edits if isinstance(edit, Rename)}
+    yield from (edit for edit in edits if not (isinstance(edit, Rename) and edit.resource in blocked))
+    for risk in risks:
+        if isinstance(risk, Block) and risk.resource:
+            yield risk._replace(changes=changes.get(risk.resource, ()))
+        elif risk.resource not in blocked:
+            yield risk
+
+
+def _risks(stream: Stream, context: Context) -> Iterator[Block | Finding]:
     policies = (Policy(resource, context) for resource in renamed_in(stream))
     renames = {policy.resource: _Rename(policy, next(iter(policy.versions), None)) for policy in policies}
     if not renames:

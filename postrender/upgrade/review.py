@@ -54,11 +54,10 @@ class Review:
         rulings.rehearse(judged)
         decisions = [rulings.of(resource, may_edit=False) for resource in judged]
         return [
-            *rulings.edits,
+            *review_renames(rulings.edits, stream, context),
             *decisions,
             *table_notes(rulings),
             *self._unmatched_strategies(known),
-            *review_renames(stream, context),
             *risks_of_the_release(context),
             *review_claims(stream, context, recreated_in(decisions)),
             *decide_deletions(stream, context),

@@ -38,6 +38,7 @@ class Refused(NamedTuple):
     update: Update | None = None  # None if there is no live object
     conflict: ApiError | None = None
     is_invalid_in_itself: bool = False
+    denial: ApiError | None = None  # of creating the object anew
 
 
 class Conflict(NamedTuple):

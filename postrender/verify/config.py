@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from postrender.config.load import Config, Workload
+from postrender.config.settings import Settings
 from postrender.filters.checksums.dependencies import UPGRADE_HOOKS, Dependency, Sources, wants_checksums
 from postrender.filters.checksums.history import Recorded
 from postrender.filters.checksums.live_sources import is_checksum_of, needs_other_key, read_live
@@ -16,8 +17,11 @@ from postrender.verify.drift import Drift, Unchecked
 _ADVICE = "The next upgrade rolls the pods that read changed config."
 
 
-def check_config(revision: Revision, config: Config, cluster: Cluster, hmac_key: bytes) -> Iterator[Drift | Unchecked]:
-    sources = Sources(revision.manifest, revision.namespace, config.reloaders)
+def check_config(
+    revision: Revision, config: Config, cluster: Cluster, settings: Settings
+) -> Iterator[Drift | Unchecked]:
+    hmac_key = settings.hmac_key
+    sources = Sources(revision.manifest, revision.namespace, config.reloaders, opted_out=settings.no_checksum)
     hooks = Index((hook for hook in config_sources(revision.hooks) if hook.hooks & UPGRADE_HOOKS), revision.namespace)
     from_cluster: list[tuple[Workload, Dependency, Recorded]] = []
     for pod in filter(wants_checksums, config.workloads_in(revision.manifest)):

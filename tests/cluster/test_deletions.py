@@ -50,7 +50,7 @@ def test_a_bound_claim_is_kept_by_the_offered_command_and_not_by_another_spellin
     with_bound_claim(release, "Keep")
     keep, _ = ways_in(blocked(release, [configmap()]))
     ok(run("sh", "-c", keep))
-    assert planned(release, [configmap()]) == []
+    assert "delete" not in [each[0] for each in planned(release, [configmap()])]
     ok(release.upgrade([configmap()]))
     assert "deletionTimestamp" not in release.get("pvc/data")["metadata"]
 

@@ -26,7 +26,7 @@ def test_a_refused_step_stops_it_or_else_puts_the_old_state_back(release, kind, 
     with admission_policy(release, resource, operation, allows):
         stopped = release.recreate(app(kind, NEW))
     assert stopped.returncode == 1
-    assert named in stopped.stderr or resource == "statefulsets"  # the upgrade's own rehearsal has refused that one
+    assert named in stopped.stderr
     assert release.uid(f"{kind}/db") == before["metadata"]["uid"]
 
     with admission_policy(release, resource, operation, f"request.dryRun || {allows}"), recording(release) as history:

@@ -55,6 +55,7 @@ def test_a_key_that_someone_else_wrote_outlasts_the_upgrade_and_its_rollback(rel
 
 def test_a_key_that_an_immutable_secret_keeps_is_named_with_no_command_that_would_fail(release):
     ok(release.upgrade([secret(data=OLD, immutable=True)]))
+    assert "an immutable field changed" in release.upgrade([secret(data=NEW, immutable=True)]).stderr
     result = ok(release.upgrade([secret(data=NEW, immutable=True)], args=["--strategy=Secret/login=ignore"]))
     assert "the live Secret keeps legacy; it is immutable" in result.stderr
     assert "kubectl" not in result.stderr

@@ -39,7 +39,7 @@ def blocks_for_findings(findings: list[Finding], types: Container[FindingType]) 
     return [Block(each.resource, f"--fail-on={each.type.value}: {each.message}", each.changes) for each in failing]
 
 
-def notices(result: Result, quiet: bool, has_finished_old_work: bool) -> str:
+def notices(result: Result, quiet: bool, has_finished_old_work: bool, is_under_helm: bool = False) -> str:
     findings, blocked = result.findings, result.blocked
     types = set(FindingType) - _ONLY_IN_PLANS
     if quiet or blocked:  # a blocked run changes nothing
@@ -57,7 +57,8 @@ def notices(result: Result, quiet: bool, has_finished_old_work: bool) -> str:
         changes = (
             "nothing else was changed after the earlier recreate" if has_finished_old_work else "nothing was changed"
         )
-        lines.append(f"postrender: blocked, and {changes}. Under Helm, give an option as --post-renderer-args=OPTION")
+        hint = ". Under Helm, give an option as --post-renderer-args=OPTION" if is_under_helm else ""
+        lines.append(f"postrender: blocked, and {changes}{hint}")
     return "".join(printable(line) + "\n" for line in lines)
 
 

@@ -1,4 +1,4 @@
-"""The annotation in which a workload stores the rules that moved its host paths. See docs/host-paths.md."""
+"""The annotation in which a workload stores the rules that moved its host paths. See docs/reference.md."""
 
 import json
 
