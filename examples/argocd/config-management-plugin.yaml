@@ -1,5 +1,7 @@
 # An Argo CD config management plugin: it renders the Application's chart and passes it through postrender.
-# docs/gitops.md explains it.
+# Build the sidecar with the Dockerfile, and add it to argocd-repo-server with repo-server-patch.yaml.
+# In an Application's `plugin.env`, VALUES lists values files below the chart's folder, and RELEASE names the release.
+# A postrender.yaml beside Chart.yaml is the config. Put POSTRENDER_HMAC_KEY in the sidecar's environment.
 # The Dockerfile installs it as plugin.yaml. Under that name here, Helm would take it for the Helm plugin's own file.
 apiVersion: argoproj.io/v1alpha1
 kind: ConfigManagementPlugin

@@ -1,7 +1,7 @@
 # Run it with `helmfile sync --enable-live-output`: without that flag, helmfile hides postrender's findings.
 helmDefaults:
   postRenderer: postrender
-  postRendererArgs: [--recreate]
+  postRendererArgs: [--config=postrender.yaml]
 
 templates:
   verified:
@@ -11,6 +11,7 @@ templates:
         command: postrender
         args:
           - verify
+          - --config=postrender.yaml
           - --release={{ .Release.Name }}
           - --namespace={{ .Release.Namespace }}
           - --kube-context={{ .Release.KubeContext }}
@@ -20,4 +21,9 @@ releases:
     namespace: prod
     kubeContext: prod
     chart: ../../testdata/demo
+    inherit: [{template: verified}]
+  - name: shop-eu
+    namespace: prod
+    kubeContext: prod
+    chart: ../../testdata/shop
     inherit: [{template: verified}]

@@ -1,2 +1,3 @@
 tokenLifetime: 20m
 role: edit
+motd: Welcome

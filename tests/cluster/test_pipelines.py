@@ -5,18 +5,20 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.commands import ROOT, TOOLS, examples, ok, run, write_program
+from support.commands import ROOT, TOOLS, checksums, example, load, ok, run, write_program
 from support.objects import binding, configmap, never_ready, reading, reading_secret, secret, workload
 
 RECIPE = (ROOT / "examples/helmfile/helmfile.yaml").read_text()
-SYNC = examples("docs/gitops.md", "sh")[0].split()
+SETTINGS = (ROOT / "examples/helmfile/postrender.yaml").read_text()
+SYNC = example("docs/guide.md", "sh", "helmfile").split()
 
 
 @pytest.fixture
 def helmfile(release, prod_context, monkeypatch):
     """The recipe, pointed at the test's release."""
     recipe = yaml.safe_load(RECIPE)
-    recipe["releases"][0] |= {"name": "rel", "namespace": release.namespace, "chart": "./chart"}
+    recipe["releases"] = [recipe["releases"][0] | {"name": "rel", "namespace": release.namespace, "chart": "./chart"}]
+    Path("postrender.yaml").write_text(SETTINGS.replace("login:", "rel:"))
     Path("helmfile.yaml").write_text(yaml.safe_dump(recipe))
     # Last on the PATH, since a Helm comes with it.
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{TOOLS}/helmfile/bin")
@@ -33,8 +35,13 @@ def chart(app, role="view"):
     return [configmap(data={"a": app}), workload(pod=reading(), labels={"app": app}), binding(role)]
 
 
-def test_the_manual_shows_the_recipe():
-    assert RECIPE.endswith(examples("docs/gitops.md", "yaml")[0])
+def test_one_file_serves_each_release_of_the_example(release, helmfile):
+    assert example("docs/guide.md", "yaml", "releases:") == SETTINGS
+    Path("postrender.yaml").write_text(SETTINGS)
+    Path("helmfile.yaml").write_text(RECIPE.replace("../..", str(ROOT)))
+    rendered = load(ok(helmfile([], "helmfile", "template")).stdout)
+    stamped = {each["metadata"]["name"]: list(checksums(each)) for each in rendered if each["kind"] == "Deployment"}
+    assert stamped == {"login": ["configmap-login"], "web": []}
 
 
 @pytest.mark.both_helms

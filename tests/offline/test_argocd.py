@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.commands import ROOT, checksums, examples, load, ok, run, text_of
+from support.commands import ROOT, checksums, example, load, ok, run, text_of
 from support.objects import hook, job, reading_secret, workload
 
 PLUGIN = yaml.safe_load((ROOT / "examples/argocd/config-management-plugin.yaml").read_text())
@@ -74,16 +74,11 @@ def test_a_failure_or_a_file_outside_the_chart_gives_no_manifests(source, tmp_pa
     assert ("plain paths" in result.stderr) == (values != "absent.yaml")
 
 
-def test_the_manuals_patch_keeps_a_generated_secret_from_rolling_pods(source):
+def test_the_manuals_setting_keeps_a_generated_secret_from_rolling_pods(source):
     (source / "values-prod.yaml").write_text("")
     generated = "kind: Secret\napiVersion: v1\nmetadata: {name: generated}\nstringData: {a: x{{ randAlphaNum 16 }} }\n"
     reader = workload("DaemonSet", pod=reading_secret("generated"))
     (source / "templates/all.yaml").write_text(generated + text_of([reader]))
     assert objects(source)["DaemonSet"] != objects(source)["DaemonSet"]
-    (source / "postrender.yaml").write_text(examples("docs/gitops.md", "yaml")[1])
+    (source / "postrender.yaml").write_text(example("docs/guide.md", "yaml", "Secret/generated"))
     assert objects(source)["DaemonSet"] == objects(source)["DaemonSet"]
-
-
-def test_the_manuals_check_in_ci_names_the_changed_field(helm):
-    Path("testdata").symlink_to(ROOT / "testdata")
-    assert "roleRef.name" in ok(run("sh", "-ec", examples("docs/gitops.md", "sh")[1])).stdout

@@ -9,7 +9,7 @@ from support.commands import (
     ROOT,
     TOOLS,
     checksums,
-    examples,
+    example,
     findings,
     load,
     ok,
@@ -34,7 +34,7 @@ def test_the_manuals_kustomize_runs_before_the_checksums(helm, peers):
     def by_kind(*command):
         return {each["kind"]: each for each in load(ok(run(*command, cwd=ROOT)).stdout)}
 
-    chained = by_kind("sh", "-ec", examples("docs/chaining.md", "sh")[0])
+    chained = by_kind("sh", "-ec", example("docs/guide.md", "sh", "kustomize"))
     alone = by_kind(*TEMPLATE, "--post-renderer=postrender")
     assert chained["ConfigMap"]["data"] == alone["ConfigMap"]["data"] | {"banner": "Authorized use only"}
     assert checksums(chained["Deployment"]).keys() == checksums(alone["Deployment"]).keys()
@@ -42,7 +42,7 @@ def test_the_manuals_kustomize_runs_before_the_checksums(helm, peers):
 
 
 def test_the_manuals_program_with_arguments_works(peers):
-    option = re.search("`(--before='yq.*?)`", (ROOT / "docs/chaining.md").read_text())[1]
+    option = re.search("`(--before='yq.*?)`", (ROOT / "docs/guide.md").read_text())[1]
     output = ok(run("sh", "-c", f"postrender {option}", stdin=text_of([configmap()]))).stdout
     assert load(output)[0]["metadata"]["labels"] == {"team": "ops"}
 

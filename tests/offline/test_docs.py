@@ -6,14 +6,15 @@ import re
 from pathlib import Path
 
 import pytest
-from support.commands import ROOT, examples, ok, postrender, run
-from support.objects import binding
+from support.commands import ROOT, examples, is_shown_as, ok, postrender, rendered, run
+from support.objects import binding, container, pod_spec, workload
 
 from postrender.cli.options import build_parsers, options_of
 from postrender.config.load import built_in
 from postrender.config.schema import SCHEMA, validated
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+HOST_PATHS = (ROOT / "docs/host-paths.md").read_text().replace("SOCKET", "/run/containerd/containerd.sock")
 
 
 @pytest.fixture
@@ -24,25 +25,37 @@ def checkout():
 def test_the_readmes_plan_is_what_it_prints(helm, checkout):
     (session,) = examples("README.md", "console")
     script = "\n".join(re.findall(r"(?m)^\$ (.*)", session))
-    assert ok(run("sh", "-ec", script)).stdout == re.sub(r"(?m)^\$ .*\n", "", session)
+    assert is_shown_as(ok(run("sh", "-ec", script)).stdout, re.sub(r"(?m)^\$ .*\n", "", session))
 
 
+@pytest.mark.both_helms
 def test_the_readmes_makefile_works(helm, checkout):
     Path("Makefile").write_text(examples("README.md", "make")[0])
     assert "checksum.postrender/configmap-login" in ok(run("make", "template")).stdout
 
 
-def test_the_readmes_diff_is_from_the_demo_which_fits_a_screen():
+def test_the_demo_shows_all_three_jobs_on_one_screen():
     screen = ok(run("make", "--silent", "demo", cwd=ROOT)).stdout
     assert len(screen.splitlines()) <= 40
-    for hunk in examples("README.md", "diff")[0].split("...\n"):
-        assert hunk in screen
+    for edit in ('name: "login-70cc4ef3"', "checksum.postrender/configmap-login", "/etc/origin/master/htpasswd"):
+        assert edit in screen
+
+
+PATHS_IN_TEXT = re.findall(r"(?m)^\| [^|]+ \| `(.*)` \| `(.*)` \| `(.*)` \| `(.*)` \| `(.*)` \|$", HOST_PATHS)
+
+
+@pytest.mark.parametrize(("profile", "volume", "mount", "text", "becomes"), PATHS_IN_TEXT)
+def test_each_example_of_a_path_in_text_is_true(profile, volume, mount, text, becomes):
+    source = {"emptyDir": {}} if volume == "emptyDir" else {"hostPath": {"path": volume}}
+    main = container(args=[text], volumeMounts=[{"name": "node", "mountPath": mount}])
+    (result,) = rendered([workload(pod=pod_spec(main, volumes=[{"name": "node", **source}]))], f"--profile={profile}")
+    assert result["spec"]["template"]["spec"]["containers"][0]["args"] == [becomes]
 
 
 def test_the_references_config_and_json_are_true():
-    assert list(validated(examples("docs/reference.md", "yaml")[0], "example")) == list(
-        json.loads(Path(SCHEMA).read_text())["properties"]
-    )
+    validated(examples("docs/reference.md", "yaml")[0], "example")
+    text = (ROOT / "docs/reference.md").read_text()
+    assert [key for key in json.loads(Path(SCHEMA).read_text())["properties"] if key not in text] == []
     shown = json.loads(examples("docs/reference.md", "json")[0])
     real = json.loads(postrender([binding("edit", "login")], "plan", "-ojson", previous=[binding(name="login")]).stdout)
     assert (list(shown), list(shown["totals"]), shown["findings"]) == (

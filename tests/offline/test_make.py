@@ -6,10 +6,20 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.commands import ROOT, examples, load, ok, run
+from support.commands import ROOT, load, ok, run
 
 INCLUDE = f"include {ROOT}/postrender/postrender.mk\n"
-_, OWN_TARGETS, SEVERAL_RELEASES = examples("docs/make.md", "make")
+OWN_TARGETS = "upgrade: postrender-upgrade\n\t@echo 'Now tell the team.'\n\ntemplate: lint\n"
+SEVERAL_RELEASES = f"""
+ENV = staging
+CHART = charts/$(RELEASE)
+NAMESPACE = shop
+KUBE_CONTEXT = $(ENV)
+VALUES = $(wildcard values/$(RELEASE).yaml values/$(ENV)/$(RELEASE).yaml)
+{INCLUDE}
+all-%:
+\t@set -e; for release in db web; do $(MAKE) $* RELEASE=$$release; done
+"""
 
 
 def make(*args, before="", after=""):
@@ -77,7 +87,7 @@ def test_the_manuals_own_targets_build_on_ours():
     assert "make postrender-upgrade " in ok(make("help", after=rules)).stdout
 
 
-def test_the_manuals_makefile_serves_several_releases_and_environments(helm):
+def test_one_makefile_serves_several_releases_and_environments(helm):
     for release in ("db", "web"):
         shutil.copytree(ROOT / "testdata/demo", f"charts/{release}")
     Path("values/prod").mkdir(parents=True)

@@ -113,6 +113,16 @@ def examples(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
 
 
+def example(page, language, containing):
+    (block,) = (each for each in examples(page, language) if containing in each)
+    return block
+
+
+def is_shown_as(printed, shown):
+    """In the manual, `...` stands for any text."""
+    return re.fullmatch(".*".join(map(re.escape, re.split(r"\.\.\.\n?", shown))), printed, re.DOTALL)
+
+
 def eventually(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := check()):

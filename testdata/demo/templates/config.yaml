@@ -9,4 +9,4 @@ data:
     expiry:
       idTokens: {{ .Values.tokenLifetime }}
     storage: memory
-  motd: Welcome
+  motd: {{ .Values.motd }}

@@ -1,0 +1,6 @@
+liveConfig: true
+releases:
+  login:
+    recreate: true
+  "shop-*":
+    noChecksum: [ConfigMap/web]
