@@ -10,11 +10,12 @@ from postrender.filters.checksums.rolls import explain_rolls
 from postrender.filters.checksums.string_data import remove_dropped_keys
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
 from postrender.filters.patches import apply_patches
-from postrender.findings import Finding
+from postrender.findings import Finding, FindingType
 from postrender.manifest.resource import STRATEGY
 from postrender.manifest.stream import Stream
 from postrender.upgrade.decisions import Block, Decision, Patch, Recreate
 from postrender.upgrade.explain import explain
+from postrender.upgrade.ways import Way
 
 
 class Result(NamedTuple):
@@ -37,9 +38,10 @@ class Result(NamedTuple):
         return any(isinstance(decision, Recreate | Patch) for decision in self.decisions)
 
     def adding(self, *more: Decision | Finding) -> "Result":
+        added = [_as_decision(each) if isinstance(each, Finding) else each for each in more]
         return self._replace(
-            decisions=self.decisions + [each for each in more if not isinstance(each, Finding)],
-            notices=self.notices + [each for each in more if isinstance(each, Finding)],
+            decisions=self.decisions + [each for each in added if not isinstance(each, Finding)],
+            notices=self.notices + [each for each in added if isinstance(each, Finding)],
         )
 
 
@@ -48,7 +50,7 @@ def process(stream: Stream, context: Context) -> Result:
     if Skippable.HOST_PATHS not in context.settings.skip:
         notices += rewrite_host_paths(stream, context)
     if not _needs_decisions(stream, context):
-        return Result(stream, context, [], notices + _checksums(stream, context))
+        return Result(stream, context, [], []).adding(*notices, *_checksums(stream, context))
 
     from postrender.upgrade.failed_recreates import undo_failed_recreates
     from postrender.upgrade.review import Review, recreated_in
@@ -56,10 +58,18 @@ def process(stream: Stream, context: Context) -> Result:
     review = Review(stream, context)
     review.edit_before_checksums()
     notices += _checksums(stream, context)
-    result = Result(stream, context, [], notices).adding(*review.finish())
+    result = Result(stream, context, [], []).adding(*notices, *review.finish())
     result = result.adding(*undo_failed_recreates(stream, context, result.decisions))
     result = result.adding(*remove_dropped_keys(stream, context, recreated_in(result.decisions)))
     return result.adding(*explain_rolls(stream, context, recreated_in(result.decisions)))
+
+
+def _as_decision(finding: Finding) -> Block | Finding:
+    """A filter has only findings to give, and may stop the upgrade with one."""
+    if finding.type is not FindingType.BLOCK:
+        return finding
+    ways = tuple(Way("in the config", command=way) for way in finding.ways)
+    return Block(finding.resource, finding.message, ways=ways)
 
 
 def _checksums(stream: Stream, context: Context) -> list[Finding]:

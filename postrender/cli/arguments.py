@@ -111,6 +111,11 @@ class Arguments:
     def live_config(self) -> bool:
         return self.live_config_choice is True
 
+    @property
+    def forbids_recreate(self) -> bool:
+        """Whether --no-recreate is given, or `recreate: false` in the config. The default is the class's attribute."""
+        return vars(self).get("recreate") is False
+
     def help_text(self) -> str:
         return self._parser.format_help()
 

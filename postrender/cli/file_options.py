@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from postrender.cli.arguments import Arguments
+from postrender.cli.options import Command
 from postrender.config.settings import StrategyOption
 from postrender.errors import Error
 from postrender.manifest.pointer import Object
@@ -24,12 +25,14 @@ _OPTIONS = {
     "strategies": "--strategy",
     "timeout": "--timeout",
 }
-_WHEN_FALSE = {"liveConfig": "--no-live-config"}
+_WHEN_FALSE = {"liveConfig": "--no-live-config", "recreate": "--no-recreate"}
 # What is typed for these adds to the file's list. For any other option it takes the place of the file's value.
 _ADDED_TO = ("allow_delete", "fail_on", "no_checksum", "skip")
 
 
 def apply_file_options(arguments: Arguments, settings: Object, path: str) -> None:
+    if arguments.command is Command.ROLLBACK:  # a team's rule for upgrades must not bar the way back
+        settings = settings | {"failOn": None}
     if not (words := list(_words(settings, os.path.dirname(path)))):
         return
     try:

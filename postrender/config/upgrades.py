@@ -76,6 +76,7 @@ class HandoverRule(NamedTuple):
 class PodSelectorRule(NamedTuple):
     kind: ObjectRef
     paths: list[str]
+    carries_traffic: bool  # whether pods are cut off when it stops selecting them
 
 
 class UpgradeRules(NamedTuple):
@@ -131,6 +132,7 @@ def upgrade_rules() -> UpgradeRules:
         ],
         adopters=data["adopters"],
         pod_selectors=[
-            PodSelectorRule(ObjectRef(e["apiVersion"], e["kind"]), e["paths"]) for e in data["podSelectors"]
+            PodSelectorRule(ObjectRef(e["apiVersion"], e["kind"]), e["paths"], "carriesTraffic" in e)
+            for e in data["podSelectors"]
         ],
     )

@@ -203,10 +203,11 @@ adopters: [DaemonSet, ReplicaSet]
 
 # What else selects pods, and so has to be served or named when their labels change.
 podSelectors:
-  - {apiVersion: v1, kind: Service, paths: [/spec/selector]}
+  - {apiVersion: v1, kind: Service, paths: [/spec/selector], carriesTraffic: true}
   - {apiVersion: policy/v1, kind: PodDisruptionBudget, paths: [/spec/selector]}
   - apiVersion: networking.k8s.io/v1
     kind: NetworkPolicy
+    carriesTraffic: true
     paths: [/spec/podSelector, /spec/ingress/*/from/*/podSelector, /spec/egress/*/to/*/podSelector]
   - &affinity
     apiVersion: apps/v1

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from postrender.kube.cluster import Cluster
 
 
-def decide_deletions(stream: Stream, context: Context) -> Iterator[Delete | Block]:
+def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = False) -> Iterator[Delete | Block]:
     losses = upgrade_rules().losses
     for old in context.revisions.upgraded_from.dropped(bool(context.config.patches)):
         is_at_stake = any(loss.scope.has_kind_of(old) for loss in losses)
-        # Helm goes by the live annotation. It is worth a request where something is at stake.
         current = _live_or_stored(old, context) if is_at_stake else old
-        if not current or current.is_being_deleted or is_kept(current):
+        # An upgrade goes by the live annotation, and an uninstall by the stored one.
+        if not current or current.is_being_deleted or is_kept(old if is_uninstall else current):
             continue
         yield Delete(old)
         loss = next((each for each in losses if _applies(each, current, context)), None)

@@ -13,7 +13,7 @@ from postrender.context import Context
 from postrender.findings import ShownChange
 from postrender.manifest.pointer import Object, dotted, find, get_map
 from postrender.manifest.resource import Resource
-from postrender.manifest.selector import selects, terms
+from postrender.manifest.selector import Term, terms
 from postrender.manifest.stream import Stream
 from postrender.upgrade.decisions import Hold
 from postrender.upgrade.policy import SELECTOR
@@ -35,6 +35,8 @@ class _Chart(NamedTuple):
     labels: dict[_Place, Object]
     selectors: dict[_Place, Object]
     long_running: set[Resource]
+    carry_traffic: set[Resource]
+    template_labels: set[tuple[str, str]]  # of all pod templates, also the deployed ones
 
 
 _Edits = dict[_Place, Object]
@@ -55,7 +57,11 @@ class HeldSelectors:
             if edits is None:
                 break
             is_workload = selector.resource in chart.long_running
-            if not is_workload and selects(of_chart, chart.labels[own_labels]) and self._meet(selector, own_labels):
+            if (
+                not is_workload
+                and self._selects(of_chart, chart.labels[own_labels])
+                and self._meet(selector, own_labels)
+            ):
                 edits = self._with_follower(selector, own_labels, running, edits)
         if edits is None:
             return None
@@ -67,18 +73,21 @@ class HeldSelectors:
         """Adds the hold of a Service, budget or policy that the chart points at the workload."""
         chart = self._chart
         of_chart = chart.selectors[selector]
-        deployed = next((each for each in self._earlier_values(selector) if selects(each, running)), None)
+        deployed = next((each for each in self._earlier_values(selector) if self._selects(each, running)), None)
         if deployed is None or deployed == selector.value_in():
             return edits
         selected = [
             place
             for place, labels in chart.labels.items()
-            if place.resource in chart.long_running and selects(of_chart, labels) and self._meet(selector, place)
+            if place.resource in chart.long_running and self._selects(of_chart, labels) and self._meet(selector, place)
         ]
-        if with_hold := self._keeping(selector, deployed, selected, running, edits):
+        is_same_at_run_time = self._run_time_terms(deployed) == self._run_time_terms(of_chart)
+        if is_same_at_run_time and (with_hold := self._keeping(selector, deployed, selected, running, edits)):
             return with_hold
-        has_no_gap = selects(of_chart, running) and selects(deployed, edits.get(own_labels, own_labels.value_in()))
-        return edits if has_no_gap or not selector.resource.is_core("Service") else None
+        has_no_gap = self._selects(of_chart, running) and self._selects(
+            deployed, edits.get(own_labels, own_labels.value_in())
+        )
+        return edits if has_no_gap or selector.resource not in chart.carry_traffic else None
 
     def _keeping(
         self, selector: _Place, deployed: Object, pods: list[_Place], running: Object, edits: _Edits
@@ -89,10 +98,10 @@ class HeldSelectors:
         relabelled = []
         for place in pods:
             labels = edits.get(place, place.value_in())
-            if not selects(deployed, labels):
+            if not self._selects(deployed, labels):
                 edits[place] = labels | {key: value for key, value in needed.items() if key not in labels}
                 relabelled.append(place)
-                if not selects(deployed, edits[place]):
+                if not self._selects(deployed, edits[place]):
                     return None
         pairs = [(selector, place) for place in self._chart.labels]
         pairs += [(other, place) for other in self._chart.selectors for place in relabelled]
@@ -101,21 +110,45 @@ class HeldSelectors:
     def _selects_wrongly(self, selector: _Place, pods: _Place, edits: _Edits) -> bool:
         chart = self._chart
         now = edits.get(selector) or get_map(selector.resource.data, selector.pointer)
-        is_selected = selects(now, edits.get(pods) or get_map(pods.resource.data, pods.pointer))
-        if is_selected == selects(chart.selectors[selector], chart.labels[pods]) or not self._meet(selector, pods):
+        is_selected = self._selects(now, edits.get(pods) or get_map(pods.resource.data, pods.pointer))
+        if is_selected == self._selects(chart.selectors[selector], chart.labels[pods]) or not self._meet(
+            selector, pods
+        ):
             return False
         if selector.resource not in chart.long_running and pods.resource in chart.long_running:
             return True
         # Controllers go by ownership, and no Service is meant for a Job's pods. So here only a new overlap counts.
-        deployed = self._context.revisions.deployed.find(pods.resource)
-        return is_selected and not (deployed and selects(now, pods.value_in(deployed)))
+        deployed = self._deployed_version(pods.resource)
+        return is_selected and not (deployed and self._selects(now, pods.value_in(deployed)))
+
+    def _selects(self, selector: Object, labels: Object) -> bool:
+        """Whether it selects the pods of a template, or those of them that get a label at run time."""
+        later = self._run_time_terms(selector)
+        known = [term for term in terms(selector) if term not in later]
+        return bool(known) and all(term.admits(labels) for term in known)
+
+    def _run_time_terms(self, selector: Object) -> list[Term]:
+        """Those that ask for a label which no template has, such as a pod's name or a database's leader."""
+        known = self._chart.template_labels
+        asking = (term for term in terms(selector) if term.operator == "In")
+        return [term for term in asking if not any((term.key, value) in known for value in term.values)]
+
+    def _deployed_version(self, resource: Resource) -> Resource | None:
+        latest = self._context.baseline.latest
+        if resource.hooks and latest:
+            return next((hook for hook in latest.hooks.everything() if hook.label == resource.label), None)
+        return self._context.revisions.deployed.find(resource)
 
     def _meet(self, one: _Place, other: _Place) -> bool:
         default = self._context.namespace
         return (one.resource.namespace or default) == (other.resource.namespace or default)
 
     def _earlier_values(self, place: _Place) -> list[Object]:
-        versions = [*self._context.revisions.versions(place.resource), self._context.live_version(place.resource)]
+        revisions = self._context.revisions
+        versions = [*revisions.versions(place.resource), self._context.live_version(place.resource)]
+        if not any(versions):  # it may take the place of one that the chart drops
+            dropped = (old for old in revisions.deployed.dropped() if old.kind == place.resource.kind)
+            versions = [old for old in dropped if self._meet(place, place._replace(resource=old))]
         return [place.value_in(version) for version in versions if version]
 
     def _hold_of(self, place: _Place, value: Object, workload: Workload) -> Hold:
@@ -137,17 +170,32 @@ class HeldSelectors:
     @cached_property
     def _chart(self) -> _Chart:
         """Read at the first hold, so it sees none."""
-        workloads = [each for each in self._context.config.workloads_in(self._stream) if not each.resource.hooks]
-        long_running = {each.resource for each in workloads if each.rule.owns is not None}
+        context = self._context
+        # Only a release shows whether a hook's pods were selected before.
+        workloads = [
+            each
+            for each in context.config.workloads_in(self._stream)
+            if context.baseline.latest or not each.resource.hooks
+        ]
+        long_running = {each.resource for each in workloads if each.rule.owns is not None and not each.resource.hooks}
         selectors = [_Place(each.resource, SELECTOR) for each in workloads if each.resource in long_running]
+        carry_traffic = set()
         for rule in upgrade_rules().pod_selectors:
             for resource in self._stream.select({rule.kind.kind}):
-                if resource.group == rule.kind.group and not (resource.hooks or resource in long_running):
+                if resource.group == rule.kind.group and not (resource.hooks or context.config.workload_of(resource)):
                     selectors += [_Place(resource, at) for path in rule.paths for at, _ in find(resource.data, path)]
+                    carry_traffic.update([resource] if rule.carries_traffic else [])
+        places = list(map(_labels_of, workloads))
+        templates = [
+            *(place.value_in() for place in places),
+            *(old for place in places for old in self._earlier_values(place)),
+        ]
         return _Chart(
-            labels={place: place.value_in() for place in map(_labels_of, workloads)},
+            labels={place: place.value_in() for place in places},
             selectors={place: place.value_in() for place in selectors},
             long_running=long_running,
+            carry_traffic=carry_traffic,
+            template_labels={(key, str(value)) for labels in templates for key, value in labels.items()},
         )
 
 

@@ -3,12 +3,14 @@
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
-from support.commands import eventually, ok
+from support.commands import eventually, ok, run
 from support.history import recording
 from support.objects import binding, claim, configmap, container, hook, job, never_ready, pod_spec, workload
 from support.recreating import SHORT_LOCK, app, assert_tidy, deletes
+from support.storage import bind
 
 OLD = {"app": "db"}
 NEW = {"app": "other"}
@@ -129,3 +131,30 @@ def test_a_first_install_that_fails_is_uninstalled(release):
     result = release.drive("upgrade", [configmap(), failing("post-install")], "--install", "--atomic")
     assert result.returncode == 1
     assert "not found" in release.helm("history", "rel").stderr
+
+
+def test_a_first_install_is_not_uninstalled_with_a_claim_that_only_the_cluster_marks_as_kept(release):
+    chart = [claim(storageClassName=release.namespace)]
+    ok(release.drive("upgrade", chart, "--install"))
+    bind(release, "data")
+    release.patch("pvc/data", {"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})
+    ok(release.kubectl("delete", "secrets", "--selector=owner=helm"))
+    result = release.drive("upgrade", [*chart, failing("post-install")], "--install", "--atomic")
+    assert "the release stays installed" in result.stderr
+    assert "deletionTimestamp" not in release.get("pvc/data")["metadata"]
+
+
+def test_it_rolls_back_although_nobody_reads_its_output(release):
+    ok(release.drive("upgrade", app("Deployment", OLD), "--install"))
+    release.write([*app("Deployment", NEW), failing("post-upgrade")])
+    run("sh", "-c", f"postrender upgrade rel chart -n {release.namespace} --recreate --atomic 2>&1 | true")
+    assert release.history() == ["superseded", "failed", "deployed"]
+    assert release.get("deployment/db")["spec"]["selector"]["matchLabels"] == OLD
+
+
+def test_yes_is_no_consent_where_a_recreate_is_forbidden(release):
+    ok(release.drive("upgrade", app("Deployment", OLD), "--install"))
+    Path("team.yaml").write_text("releases: {rel: {recreate: false}}")
+    for forbidding in ("--no-recreate", "--config=team.yaml"):
+        assert release.drive("upgrade", app("Deployment", NEW), "--yes", forbidding).returncode == 1
+    assert release.history() == ["deployed"]

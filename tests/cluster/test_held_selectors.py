@@ -2,7 +2,7 @@
 
 import pytest
 from support.commands import ok
-from support.objects import never_ready
+from support.objects import hook, job, never_ready
 from support.recreating import RECREATE, app, deletes, killed_recreate, settle
 from support.relay import refusal
 from support.ways import blocked
@@ -58,3 +58,11 @@ def test_an_unfinished_recreate_stops_an_upgrade_that_skips_the_rehearsal_or_can
         [*new, {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "bad"}}], args=RECREATE
     )
     assert "nothing else was changed after the earlier recreate" in notices.stderr
+
+
+@pytest.mark.parametrize("helm", [4], indirect=True)  # Helm 3 shows no hooks
+def test_a_held_service_does_not_gain_the_pods_of_a_new_hook(release):
+    ok(release.upgrade(app("Deployment", OLD)))
+    migration = job(annotations=hook("post-upgrade"))
+    migration["spec"]["template"]["metadata"] = {"labels": OLD | {"part": "migration"}}
+    assert "> --recreate" in blocked(release, [*app("Deployment", OLD | NEW), migration])

@@ -2,7 +2,7 @@
 
 import pytest
 from support.commands import ok, run
-from support.objects import reading_secret, secret, workload
+from support.objects import container, pod_spec, reading_secret, secret, workload
 
 OLD = {"user": "ops", "legacy": "hunter2-hunter2"}
 NEW = {"user": "ops"}
@@ -76,3 +76,18 @@ def test_the_key_goes_when_the_secret_is_replaced(release, before, after, args):
     assert "keeps legacy" not in ok(release.upgrade([secret(data={"user": "admin"}, **after)], args=args)).stderr
     (login,) = release.get("secrets", "--selector=app.kubernetes.io/managed-by=Helm")
     assert list(login["data"]) == ["user"]
+
+
+def test_a_key_that_pods_still_name_stays(release):
+    variable = {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "login", "key": "legacy"}}}
+    reader = workload(pod=pod_spec(container(env=[variable])), replicas=0)
+    ok(release.upgrade([secret(data=OLD), reader]))
+    assert "pods still need it" in ok(release.upgrade([secret(data=NEW), reader])).stderr
+    assert release.get("secret/login")["data"]["legacy"]
+
+
+@pytest.mark.parametrize("helm", [4], indirect=True)
+def test_a_dry_run_shows_no_live_value(release):
+    ok(release.upgrade([secret(data=OLD)]))
+    printed = ok(release.upgrade([secret(data=NEW)], "--dry-run=server", "--hide-secret")).stdout
+    assert release.get("secret/login")["data"]["legacy"] not in printed

@@ -5,6 +5,8 @@ from support.commands import checksums, postrender, rendered
 from support.objects import configmap, job, obj, reading, service, workload
 
 OLD, NEW = {"app": "web"}, {"name": "web"}
+LEADER = {"role": "leader"}
+WORKER = workload(name="worker", labels=OLD | {"part": "worker"})
 
 
 def app(labels, kind="Deployment", name="web", selects=None, extra=None, **fields):
@@ -81,10 +83,23 @@ def test_a_service_of_two_workloads_keeps_both():
 
 
 def test_a_service_that_was_too_wide_takes_the_charts_selector_if_the_old_pods_match_it():
-    worker = workload(name="worker", labels=OLD | {"part": "worker"})
-    old = [*app(OLD, extra={"part": "web"}), worker]
-    web, front, _ = held(old, [*app(OLD | {"part": "web"}), worker])
+    old = [*app(OLD, extra={"part": "web"}), WORKER]
+    web, front, _ = held(old, [*app(OLD | {"part": "web"}), WORKER])
     assert (web["spec"]["selector"], front["spec"]["selector"]) == ({"matchLabels": OLD}, OLD | {"part": "web"})
+
+
+def test_a_service_that_also_selects_a_label_set_at_run_time_is_held():
+    _, front = held(app(OLD, selects=OLD | LEADER), app(NEW, selects=NEW | LEADER))
+    assert front["spec"]["selector"] == OLD | LEADER
+
+
+def test_a_service_with_a_new_name_takes_the_selector_of_the_one_that_it_replaces():
+    _, front = held(app(OLD), [app(NEW)[0], service("web-http", selector=NEW)])
+    assert front["spec"]["selector"] == OLD
+
+
+def allowing(labels):
+    return obj("networking.k8s.io/v1", "NetworkPolicy", "allow", spec={"podSelector": {"matchLabels": labels}})
 
 
 def migration(labels):
@@ -94,6 +109,11 @@ def migration(labels):
 
 
 NOT_HELD = {
+    "a label set at run time changes": (app(OLD, selects=OLD | LEADER), app(NEW, selects=NEW | {"role": "primary"})),
+    "a policy would cut the old pods off": (
+        [workload(), WORKER, allowing(OLD)],
+        [workload(labels=OLD | NEW), WORKER, allowing(OLD | NEW)],
+    ),
     "a value changes": (app(OLD), app({"app": "new"})),
     "the Service's value changes": (
         app(OLD, selects={"v": "1"}, extra={"v": "1"}),

@@ -8,6 +8,7 @@ from postrender.cli.way_back import rollback_command
 from postrender.cli.with_helm.command import HelmCommand, flag_words, is_connection_flag
 from postrender.cli.with_helm.process import HelmProcess
 from postrender.cli.with_helm.rollback import data_at_stake, roll_back
+from postrender.cli.with_helm.signals import discard_unread_output
 from postrender.cli.with_helm.verifying import stdout_left_to_helm
 from postrender.errors import Error
 from postrender.helm.baseline import Revision, Status
@@ -44,6 +45,7 @@ def undo(invocation: Invocation, command: HelmCommand, attempt: Attempt) -> None
     """Says how it went. The exit code stays that of the failure."""
     if not (attempt.has_written or attempt.has_reached_helm):
         return
+    discard_unread_output()
     line = CommandLine([Verb.UPGRADE.value, *flag_words(attempt.line, _is_for_rollback)])
     with invocation.afresh(line) as step, stdout_left_to_helm(attempt.line):
         try:
@@ -83,7 +85,7 @@ def _undo(invocation: Invocation, command: HelmCommand, attempt: Attempt, line: 
 def _uninstall(invocation: Invocation, command: HelmCommand) -> str:
     """As Helm does with a first install that has failed."""
     release = invocation.access.release
-    if holders := data_at_stake(Stream(""), invocation.context_for(Stream(""), ())):
+    if holders := data_at_stake(Stream(""), invocation.context_for(Stream(""), ()), is_uninstall=True):
         return f"the release stays installed, since {', '.join(each.label for each in holders)} may hold data"
     uninstall = command.other(
         "uninstall", [release.name], lambda name: name in _FOR_UNINSTALL or is_connection_flag(name)

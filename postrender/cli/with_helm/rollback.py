@@ -64,8 +64,9 @@ def roll_back(invocation: Invocation, command: HelmCommand, line: CommandLine, n
     return verify_release(invocation, line) if has_succeeded else 1
 
 
-def data_at_stake(target: Stream, context: Context) -> list[Resource]:
-    return [each.resource for each in _deletions(target, context) if isinstance(each, Block) and each.resource]
+def data_at_stake(target: Stream, context: Context, is_uninstall: bool = False) -> list[Resource]:
+    deletions = _deletions(target, context, is_uninstall)
+    return [each.resource for each in deletions if isinstance(each, Block) and each.resource]
 
 
 def _target(invocation: Invocation) -> int:
@@ -90,10 +91,11 @@ def _plan(target: Stream, context: Context, is_automatic: bool) -> Result:
     return result if is_automatic else result.adding(*_deletions(target, context))
 
 
-def _deletions(target: Stream, context: Context) -> list[Delete | Block]:
+def _deletions(target: Stream, context: Context, is_uninstall: bool = False) -> list[Delete | Block]:
     """A rollback deletes from the latest revision, even if that one has failed."""
     latest = [context.baseline.latest.manifest] if context.baseline.latest else []
-    return list(decide_deletions(target, context._replace(revisions=Revisions(latest, target, context.namespace))))
+    context = context._replace(revisions=Revisions(latest, target, context.namespace))
+    return list(decide_deletions(target, context, is_uninstall))
 
 
 def _to_keep(target: Stream, context: Context) -> list[Resource]:

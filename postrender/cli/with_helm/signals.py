@@ -1,5 +1,7 @@
 """Ctrl-C and SIGTERM during an upgrade."""
 
+import os
+import select
 import signal
 from types import FrameType
 
@@ -22,3 +24,13 @@ class Interruption:
         self.ignore_signals()
         self.exit_code = 128 + number
         raise KeyboardInterrupt
+
+
+def discard_unread_output() -> None:
+    """Ctrl-C also ends a `| tee`. A write to that pipe would end postrender or Helm during a rollback."""
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor, select.POLLERR)
+    with open(os.devnull, "wb") as nowhere:
+        for descriptor, _ in outputs.poll(0):
+            os.dup2(nowhere.fileno(), descriptor)

@@ -34,6 +34,7 @@ def upgrade(invocation: Invocation) -> int:
 
     attempt = Attempt(command.line)
     interruption = Interruption()
+    code = 2
     try:
         code = _upgrade_and_verify(invocation, command, attempt)
         interruption.ignore_signals()
@@ -41,9 +42,11 @@ def upgrade(invocation: Invocation) -> int:
         interruption.ignore_signals()
         tell(f"postrender: error: {failure}\n" if isinstance(failure, Error) else "postrender: interrupted\n")
         code = interruption.exit_code or 2
-    if code and command.is_atomic:
-        attempt.was_cut_short |= bool(interruption.exit_code)
-        undo(invocation, command, attempt)
+    finally:  # also after a closed pipe or a bug
+        interruption.ignore_signals()
+        if code and command.is_atomic:
+            attempt.was_cut_short |= bool(interruption.exit_code)
+            undo(invocation, command, attempt)
     return code
 
 
@@ -97,7 +100,7 @@ def _post_render(invocation: Invocation, rendered: Rendered, attempt: Attempt) -
 
 def _calls_for_a_question(invocation: Invocation, result: Result, work: Work | None) -> bool:
     arguments, live = invocation.arguments, result.context.live
-    if not live:
+    if not live or arguments.forbids_recreate:
         return False
     if arguments.recreate:
         return arguments.ask and not arguments.yes and bool(work or read_journal(live.cluster, live.owner))

@@ -13,7 +13,7 @@ from postrender.errors import Error
 from postrender.filters.checksums.records import REMOVED_KEYS, annotation_pointer, removed_keys
 from postrender.findings import Finding, FindingType
 from postrender.helm.command_line import Flag
-from postrender.manifest.pods import config_sources
+from postrender.manifest.pods import config_sources, env_reads
 from postrender.manifest.pointer import Object, get, get_map, join
 from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.scalars import inline
@@ -35,9 +35,26 @@ def remove_dropped_keys(stream: Stream, context: Context, recreated: Container[R
             continue
         versions = [old for old in context.revisions.versions(secret) if old is not secret and old.name == secret.name]
         dropped = {key for old in versions for key in get_map(old.data, "/stringData")} - secret.content().keys()
+        if needed := dropped and dropped & _keys_that_pods_need(secret, stream, context):
+            message = f"{_listed(needed)} left stringData, but stays in the live Secret, since pods still need it"
+            findings.append(Finding(FindingType.WARNING, secret, message))
+            dropped -= needed
         if dropped or any(REMOVED_KEYS in old.annotations for old in versions):
             findings += _Removal(secret, versions, stream, context).of(dropped)
     return findings
+
+
+def _keys_that_pods_need(secret: Resource, stream: Stream, context: Context) -> set[str]:
+    """A chart may render a generated password only at install."""
+    keys: set[str] = set()
+    for pod in context.config.workloads_in(stream):
+        if (pod.resource.namespace or context.namespace) == (secret.namespace or context.namespace):
+            reads = [*pod.volume_reads(), *(read for _, each in pod.containers() for read in env_reads(each))]
+            needed = (
+                read for read in reads if (read.kind, read.name) == ("Secret", secret.name) and not read.is_optional
+            )
+            keys.update(*(read.keys or () for read in needed))
+    return keys
 
 
 class _Removal:
@@ -99,9 +116,10 @@ class _Removal:
 
     def _remove_by_hook(self, dropped: set[str], live: Resource) -> bool:
         """Server-side apply removes only fields that Helm has applied. So a hook first applies the live values."""
-        if self._context.settings.is_plan:
-            return True  # the upgrade itself adds the hook
-        if HELM_FILENAME not in self._secret.annotations or not self._context.helm_line or self._is_on(Flag.NO_HOOKS):
+        line = self._context.helm_line
+        if self._context.settings.is_plan or (line and not line.changes_cluster):
+            return True  # only the real upgrade gets the hook, which Helm prints even under --hide-secret
+        if HELM_FILENAME not in self._secret.annotations or not line or self._is_on(Flag.NO_HOOKS):
             return False
         # The hook also has the other fields that Helm has applied, or applying it would remove them.
         applied = [self._context.baseline.owner.marked(each.data) for each in self._versions]
