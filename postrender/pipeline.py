@@ -8,6 +8,7 @@ from postrender.filters.bypasses import warn_of_bypasses
 from postrender.filters.checksums.annotate import add_checksums
 from postrender.filters.checksums.rolls import explain_rolls
 from postrender.filters.checksums.string_data import remove_dropped_keys
+from postrender.filters.hostpaths.outcomes import Moved, Outcome, Undecided
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
 from postrender.filters.patches import apply_patches
 from postrender.findings import Finding, FindingType
@@ -38,17 +39,16 @@ class Result(NamedTuple):
         return any(isinstance(decision, Recreate | Patch) for decision in self.decisions)
 
     def adding(self, *more: Decision | Finding) -> "Result":
-        added = [_as_decision(each) if isinstance(each, Finding) else each for each in more]
         return self._replace(
-            decisions=self.decisions + [each for each in added if not isinstance(each, Finding)],
-            notices=self.notices + [each for each in added if isinstance(each, Finding)],
+            decisions=self.decisions + [each for each in more if not isinstance(each, Finding)],
+            notices=self.notices + [each for each in more if isinstance(each, Finding)],
         )
 
 
 def process(stream: Stream, context: Context) -> Result:
-    notices = warn_of_bypasses(stream, context) + apply_patches(stream, context)
+    notices: list[Block | Finding] = [*warn_of_bypasses(stream, context), *apply_patches(stream, context)]
     if Skippable.HOST_PATHS not in context.settings.skip:
-        notices += rewrite_host_paths(stream, context)
+        notices += map(_of_host_path, rewrite_host_paths(stream, context))
     if not _needs_decisions(stream, context):
         return Result(stream, context, [], []).adding(*notices, *_checksums(stream, context))
 
@@ -64,12 +64,14 @@ def process(stream: Stream, context: Context) -> Result:
     return result.adding(*explain_rolls(stream, context, recreated_in(result.decisions)))
 
 
-def _as_decision(finding: Finding) -> Block | Finding:
-    """A filter has only findings to give, and may stop the upgrade with one."""
-    if finding.type is not FindingType.BLOCK:
-        return finding
-    ways = tuple(Way("in the config", command=way) for way in finding.ways)
-    return Block(finding.resource, finding.message, ways=ways)
+def _of_host_path(outcome: Outcome) -> Block | Finding:
+    match outcome:
+        case Moved():
+            return Finding(FindingType.REWRITE, outcome.resource, outcome.message)
+        case Undecided():
+            ways = (Way("in the config", command=outcome.config_entry),) if outcome.config_entry else ()
+            return Block(outcome.resource, outcome.message, ways=ways)
+    return outcome
 
 
 def _checksums(stream: Stream, context: Context) -> list[Finding]:

@@ -10,6 +10,7 @@ from postrender.errors import Error, MissingProgram
 from postrender.filters.hostpaths.mounts import host_paths
 from postrender.filters.hostpaths.moves import Moves
 from postrender.filters.hostpaths.node_signs import Pick, picks_for, reports_runtime, signs
+from postrender.filters.hostpaths.outcomes import Outcome, Undecided
 from postrender.filters.hostpaths.rule_sets import Profile, ProfileConflict
 from postrender.findings import Finding, FindingType
 from postrender.kube.errors import ApiError
@@ -62,7 +63,7 @@ class AutoProfile:
             self._by_placement[placement] = self._find_nodes(pod.template)
         return self._by_placement[placement]
 
-    def review(self, pod: PodTemplate, applied: dict[Moves, Moves]) -> Iterator[Finding]:
+    def review(self, pod: PodTemplate, applied: dict[Moves, Moves]) -> Iterator[Outcome]:
         """Reports the volumes that need a profile which the nodes cannot prove. `applied` is from `Memory.recall`."""
         for name, path in host_paths(pod).items():
             if not self._groups and any(_would_move(self._named_only, sign.profile, path) for sign in signs()):
@@ -70,7 +71,7 @@ class AutoProfile:
                     f"volume {name}: where {path} is depends on the platform, and no Linux node reports its runtime. "
                     "Name the profiles in place of auto"
                 )
-                yield Finding(FindingType.BLOCK, pod.resource, message)
+                yield Undecided(pod.resource, message)
             for moves in (moves for moves in applied if moves in self._groups):
                 for sign in (pick.sign for pick in self._groups[moves].picks):
                     if sign.suggests and (new := _would_move(applied[moves], sign.suggests, path)):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from postrender.filters.hostpaths.moves import Moves
+from postrender.filters.hostpaths.outcomes import Moved, Outcome, Undecided
 from postrender.filters.hostpaths.paths_in_text import Answer, Left
 from postrender.filters.hostpaths.readers import Reader, Readers
 from postrender.filters.hostpaths.texts import Text, paths_in
@@ -30,12 +31,12 @@ _ONLY_PATHS = re.compile(r"(?:--?[\w.-]+[= ])?(?:(?:(?:unix|file):)?/[\w./@+-]*(
 _LONGEST_PATCH = 1000
 
 
-def edit_text(resource: Resource, text: Text, readers: Readers, all_moves: list[Moves]) -> list[Finding]:
+def edit_text(resource: Resource, text: Text, readers: Readers, all_moves: list[Moves]) -> list[Outcome]:
     """Rewrites each path on which all readers agree. `all_moves` has every set of rules that may apply."""
     # A host mount can show a moved path under any name, so only a text with no such reader can be skipped.
     if not (readers.have_host_mounts or any(word in text.value for moves in all_moves for word in moves.words)):
         return []
-    findings = []
+    outcomes: list[Outcome] = []
     pieces = []
     done = 0
     for match, opener in paths_in(text):
@@ -44,34 +45,34 @@ def edit_text(resource: Resource, text: Text, readers: Readers, all_moves: list[
         answers = [answer for _, of_nodes in of_readers for answer in of_nodes]
         targets = sorted({answer.path for answer in answers})
         if disputed := next((each for each in of_readers if len({answer.path for answer in each[1]}) > 1), None):
-            findings.append(_block(resource, text, path, *disputed))
+            outcomes.append(_block(resource, text, path, *disputed))
         elif len(targets) > 1:
             why = "the containers that read it need it at different paths"
-            findings.append(Finding(FindingType.WARNING, resource, f"{text.place}: {path} is left as it is: {why}"))
+            outcomes.append(Finding(FindingType.WARNING, resource, f"{text.place}: {path} is left as it is: {why}"))
         elif not answers:
-            findings += _warn_of_unread(resource, text, path, all_moves)
+            outcomes += _warn_of_unread(resource, text, path, all_moves)
         else:
-            findings += (finding for answer in answers for finding in _explain(resource, text, match, answer))
+            outcomes += (finding for answer in answers for finding in _explain(resource, text, match, answer))
             if targets != [path]:
                 pieces += [text.value[done : match.start()], targets[0]]
                 done = match.end()
-                findings.append(Finding(FindingType.REWRITE, resource, f"{text.place}: {path} becomes {targets[0]}"))
+                outcomes.append(Moved(resource, f"{text.place}: {path} becomes {targets[0]}"))
     if text.key and (resource.kind == "Secret" or not isinstance(get(resource.data, text.pointer), str)):
         message = f"{text.place} names a host path that moves; such data is never edited"
-        is_stale = any(finding.type in (FindingType.REWRITE, FindingType.BLOCK) for finding in findings)
+        is_stale = any(isinstance(each, Moved | Undecided) for each in outcomes)
         return [Finding(FindingType.WARNING, resource, message)] if is_stale else []
     if pieces:
         resource.put(text.pointer, "".join(pieces) + text.value[done:])
-    return findings
+    return outcomes
 
 
-def _block(resource: Resource, text: Text, path: str, reader: Reader, answers: list[Answer]) -> Finding:
+def _block(resource: Resource, text: Text, path: str, reader: Reader, answers: list[Answer]) -> Undecided:
     places = "; ".join(f"{answer.path} on {nodes}" for answer, nodes in zip(answers, reader.nodes, strict=True))
     message = (
         f"{text.place}: the nodes disagree about {path}. It is {places}. "
         "Give the pods a nodeSelector for one kind of node, or add a hostPaths rule"
     )
-    return Finding(FindingType.BLOCK, resource, message)
+    return Undecided(resource, message)
 
 
 def _warn_of_unread(resource: Resource, text: Text, path: str, all_moves: list[Moves]) -> Iterator[Finding]:

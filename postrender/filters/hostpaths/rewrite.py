@@ -6,6 +6,7 @@ from postrender.context import Context
 from postrender.filters.hostpaths.edit_text import edit_text
 from postrender.filters.hostpaths.memory import Memory
 from postrender.filters.hostpaths.moves import Moves
+from postrender.filters.hostpaths.outcomes import Moved, Outcome
 from postrender.filters.hostpaths.readers import Reader, Readers
 from postrender.filters.hostpaths.rule_sets import RuleSet
 from postrender.filters.hostpaths.texts import Opener, Text, paths_in, texts_of, variable_openers
@@ -18,7 +19,7 @@ from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
 
-def rewrite_host_paths(stream: Stream, context: Context) -> list[Finding]:
+def rewrite_host_paths(stream: Stream, context: Context) -> list[Outcome]:
     config = context.config
     named = Moves(RuleSet.given(config), config.default_host_paths)
     auto = None
@@ -26,13 +27,13 @@ def rewrite_host_paths(stream: Stream, context: Context) -> list[Finding]:
         from postrender.filters.hostpaths.auto_profile import AutoProfile
 
         auto = AutoProfile(context, named)
-    findings = auto.notes() if auto else []
+    outcomes: list[Outcome] = [*auto.notes()] if auto else []
     memory = Memory(context)
     all_moves = memory.all_moves(auto.all_moves if auto else [named])
     kinds = {"ConfigMap", "Secret", "PersistentVolume", *(rule.scope.kind for rule in config.workloads)}
     words = {"hostPath", *(word for moves in all_moves for word in moves.words)}
     if not any(document.may_hold(kinds) and document.may_mention(words) for document in stream.documents):
-        return findings
+        return outcomes
 
     sources = _Sources(stream, context.namespace)
     edited = []
@@ -40,20 +41,20 @@ def rewrite_host_paths(stream: Stream, context: Context) -> list[Finding]:
         nodes = auto.nodes_for(pod) if auto else {named: "every node"}
         its_config = sources.read_by(pod)
         applied = memory.recall(pod, its_config, list(nodes))
-        findings += auto.review(pod, applied) if auto else ()
-        findings += _rewrite_pod(pod, {applied[given]: names for given, names in nodes.items()}, sources)
+        outcomes += auto.review(pod, applied) if auto else ()
+        outcomes += _rewrite_pod(pod, {applied[given]: names for given, names in nodes.items()}, sources)
         # If the nodes disagree about one of the pod's paths, the run is blocked. So any one kind of node will do.
         edited.append((pod, its_config, *next(iter(applied.items()))))
-    findings += sources.rewrite(all_moves)
+    outcomes += sources.rewrite(all_moves)
 
-    rewritten = {finding.resource for finding in findings if finding.type is FindingType.REWRITE}
+    rewritten = {each.resource for each in outcomes if isinstance(each, Moved)}
     for pod, its_config, given, moves in edited:
         has_moved = not rewritten.isdisjoint([pod.resource, *its_config])
         memory.store(pod, its_config, moves, has_moved)
-        findings += memory.explain(pod, given, moves) if has_moved else ()
+        outcomes += memory.explain(pod, given, moves) if has_moved else ()
     for volume in stream.select({"PersistentVolume"}):
-        findings += (finding for moves in all_moves for finding in _warn_of_persistent(volume, moves))
-    return findings
+        outcomes += (finding for moves in all_moves for finding in _warn_of_persistent(volume, moves))
+    return outcomes
 
 
 class _Sources:
@@ -80,7 +81,7 @@ class _Sources:
                 for source in self._find(read, pod):
                     self._readers[source].append(reader._replace(keys=read.keys, opener=opener))
 
-    def rewrite(self, all_moves: list[Moves]) -> Iterator[Finding]:
+    def rewrite(self, all_moves: list[Moves]) -> Iterator[Outcome]:
         for source, containers in self._readers.items():
             readers = Readers(containers)
             its_moves = list(dict.fromkeys([*all_moves, *(moves for each in containers for moves in each.moves)]))
@@ -92,13 +93,13 @@ class _Sources:
         return filter(None, (index.find(read.kind, read.name, pod.resource.namespace) for index in self._indexes))
 
 
-def _rewrite_pod(pod: PodTemplate, nodes: dict[Moves, str], sources: _Sources) -> Iterator[Finding]:
+def _rewrite_pod(pod: PodTemplate, nodes: dict[Moves, str], sources: _Sources) -> Iterator[Outcome]:
     """Moves the pod's volumes and the paths in its containers' texts, and adds the containers to `sources`."""
     volumes = Volumes(pod, nodes)
-    yield from volumes.findings
+    yield from volumes.outcomes
     for pointer, container in pod.containers():
         reader = Reader(volumes.mounts_of(container, pointer), tuple(nodes), tuple(nodes.values()))
-        if volumes.findings:
+        if volumes.outcomes:
             yield from _warn_of_stranded_mounts(pod, container, reader)
         itself = Readers([reader])
         for text in list(texts_of(container, pointer)):

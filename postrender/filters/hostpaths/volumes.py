@@ -4,6 +4,7 @@ import json
 
 from postrender.filters.hostpaths.mounts import Mount, Mounts, host_paths, mount_places, pod_mounts
 from postrender.filters.hostpaths.moves import Moves
+from postrender.filters.hostpaths.outcomes import Moved, Outcome, Undecided
 from postrender.filters.hostpaths.volume_plans import Plan, Planner
 from postrender.findings import Finding, FindingType
 from postrender.manifest.pods import PodTemplate, mounts
@@ -19,7 +20,7 @@ class Volumes:
     def __init__(self, pod: PodTemplate, nodes: dict[Moves, str]) -> None:
         self.pod = pod
         self._nodes = nodes
-        self.findings: list[Finding] = []
+        self.outcomes: list[Outcome] = []
         self._held: set[str] = set()
         self._before = mount_places(pod)
         paths = host_paths(pod)
@@ -32,7 +33,7 @@ class Volumes:
                     self._move(name, plans)
                 else:
                     self._block(name, path)
-        self._after = mount_places(pod) if self.findings else self._before
+        self._after = mount_places(pod) if self.outcomes else self._before
 
     def mounts_of(self, container: Object, container_pointer: str) -> Mounts:
         result: list[Mount] = []
@@ -52,10 +53,10 @@ class Volumes:
         for at, new in plans[0].edits.items():
             old = get_text(self.pod.resource.data, at)
             what = "host path" if at.endswith("/hostPath/path") else at.rpartition("/")[2]
-            self._tell(FindingType.REWRITE, f"volume {name}: {what} {old} becomes {new}")
+            self.outcomes.append(Moved(self.pod.resource, f"volume {name}: {what} {old} becomes {new}"))
             self.pod.resource.put(at, new)
         for warning in (warning for plan in plans for warning in plan.warnings):
-            self._tell(FindingType.WARNING, warning)
+            self.outcomes.append(Finding(FindingType.WARNING, self.pod.resource, warning))
 
     def _block(self, name: str, path: str) -> None:
         self._held.add(name)
@@ -69,7 +70,4 @@ class Volumes:
             "kind of node, or keep the chart's path with this rule in the config"
         )
         rule = {"from": host, "to": host, "match": "prefix"}
-        self._tell(FindingType.BLOCK, message, "hostPaths: " + json.dumps([rule]))
-
-    def _tell(self, kind: FindingType, message: str, *ways: str) -> None:
-        self.findings.append(Finding(kind, self.pod.resource, message, ways=ways))
+        self.outcomes.append(Undecided(self.pod.resource, message, "hostPaths: " + json.dumps([rule])))
