@@ -1,5 +1,7 @@
 """`postrender plan`: what an upgrade would do."""
 
+from collections.abc import Sequence
+
 from postrender.cli.invocation import Invocation, require_objects
 from postrender.cli.options import Output
 from postrender.cli.output.diff import diffs
@@ -17,20 +19,20 @@ from postrender.pipeline import Result, process
 from postrender.plan.build import build_plan
 from postrender.plan.read_only import UNCONFIRMED, AssumedCluster, may_only_read
 from postrender.upgrade.bypassed import bypass_notice
-from postrender.upgrade.decisions import Unjudged
+from postrender.upgrade.decisions import Block, Unjudged
 
 _BLOCKED = 1
 _HAS_CHANGES = 3
 
 
-def plan(invocation: Invocation) -> int:
+def plan(invocation: Invocation, crd_blocks: Sequence[Block] = ()) -> int:
     arguments = invocation.arguments
     stream = invocation.read_manifests()
     require_objects(stream)
     result, work = review(invocation, stream, _process_for_plan(invocation, stream))
     documents = stream.render()
     diff = "".join(diffs(result, documents)) if arguments.diff else None
-    model = build_plan(result, has_work=bool(work))
+    model = build_plan(result.adding(*crd_blocks), has_work=bool(work))
     if arguments.report:
         write_private(arguments.report, as_json(model, diff))
     if arguments.output is Output.JSON:

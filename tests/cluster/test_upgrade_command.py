@@ -90,6 +90,9 @@ def test_crds_are_upgraded_unless_stored_data_would_go(release):
     result = upgrade("a", a="1")
     assert result.returncode == 1 and "spec.c, as in Limit/main" in result.stderr
     assert (fields(), release.revisions()) == ("ac", 2)
+    result = upgrade("a", "--output=json", command="plan", a="1")
+    blocked = [each["object"]["name"] for each in json.loads(result.stdout)["findings"] if each["type"] == "block"]
+    assert (result.returncode, blocked) == (1, [f"limits.{group}"])
 
 
 def test_the_crds_of_a_subchart_that_is_turned_off_are_left_alone(release):

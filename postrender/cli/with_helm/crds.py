@@ -19,7 +19,8 @@ from postrender.manifest.pointer import get_text
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 from postrender.pipeline import Result
-from postrender.recreate.crds import apply_crd, review_crds
+from postrender.recreate.crds import NewCrds, apply_crd, review_crds
+from postrender.upgrade.decisions import Block
 from postrender.upgrade.ways import pattern_of
 
 _VALUES = ("--values", "--set", "--set-file", "--set-json", "--set-literal", "--set-string")
@@ -40,13 +41,15 @@ def upgrade_crds(invocation: Invocation, command: HelmCommand) -> bool:
             return False
         with invocation.afresh(rendered.line, rendered.manifests) as step:
             arguments = step.arguments
-            changed = rehearse_crds(step, rendered)
-            if not changed:
-                return changed is not None
+            changed, blocks = rehearse_crds(step, rendered)
+            if blocks:
+                tell_blocks(step, blocks)
+            if blocks or not changed:
+                return not blocks
             arguments.recreate |= arguments.yes or has_someone_to_ask()  # the question itself comes later
             result, _ = review(step, step.read_manifests())
             if result.blocked:
-                _tell_blocks(step, result)
+                _tell_blocked(step, result)
                 return False
             for definition in changed:
                 apply_crd(definition, step.access.cluster)
@@ -54,18 +57,13 @@ def upgrade_crds(invocation: Invocation, command: HelmCommand) -> bool:
     return True
 
 
-def rehearse_crds(invocation: Invocation, rendered: Rendered) -> list[Resource] | None:
-    """Returns the CRDs that would change, or None if one is blocked."""
+def rehearse_crds(invocation: Invocation, rendered: Rendered) -> NewCrds:
     if "--skip-crds" in dict(rendered.line.flags):
         raise Error("--upgrade-crds and --skip-crds exclude each other")
     arguments, access = invocation.arguments, invocation.access
     definitions = _crds_of_chart(invocation, rendered.line)
     changed, blocks = review_crds(definitions, access.cluster, access.release.baseline().owner, arguments.allow_delete)
-    if blocks:
-        nothing = Stream("")
-        _tell_blocks(invocation, Result(nothing, invocation.context_for(nothing, ()), [*blocks], []))
-        return None
-    for definition in changed:
+    for definition in () if blocks else changed:
         progress(invocation, f"{definition.label}: to be applied first; only then can its objects be rehearsed")
     # The server would judge these objects by the old CRDs.
     kinds = {get_text(each.data, "/spec/names/kind") for each in changed}
@@ -73,10 +71,15 @@ def rehearse_crds(invocation: Invocation, rendered: Rendered) -> list[Resource] 
     arguments.strategy = [*arguments.strategy, *(StrategyOption(each, Strategy.IGNORE) for each in patterns)]
     if changed:  # so would Helm's own dry run, which is left out for a line that names no chart
         access.line = CommandLine([Verb.UPGRADE.value, *flag_words(rendered.line, lambda _: True)])
-    return changed
+    return NewCrds(changed, blocks)
 
 
-def _tell_blocks(invocation: Invocation, result: Result) -> None:
+def tell_blocks(invocation: Invocation, blocks: list[Block]) -> None:
+    nothing = Stream("")
+    _tell_blocked(invocation, Result(nothing, invocation.context_for(nothing, ()), [*blocks], []))
+
+
+def _tell_blocked(invocation: Invocation, result: Result) -> None:
     invocation.arguments.recreate = False  # so that no unfinished work is done either
     post_render(invocation, result, None)
 

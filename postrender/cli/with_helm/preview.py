@@ -5,7 +5,7 @@ from postrender.cli.invocation import Invocation
 from postrender.cli.plan import plan
 from postrender.cli.review import review
 from postrender.cli.with_helm.command import HelmCommand
-from postrender.cli.with_helm.crds import rehearse_crds
+from postrender.cli.with_helm.crds import rehearse_crds, tell_blocks
 from postrender.cli.with_helm.rendering import rendering
 from postrender.errors import Error
 from postrender.helm.command_line import Verb
@@ -18,10 +18,8 @@ def plan_chart(invocation: Invocation) -> int:
         if not (rendered := helm.receive()):
             raise Error("Helm cannot render this upgrade")
         with invocation.afresh(rendered.line, rendered.manifests) as step:
-            crds = rehearse_crds(step, rendered) if step.arguments.upgrade_crds else []
-            if crds is None:
-                return 1
-            return plan(step) or (_HAS_CHANGES if crds and step.arguments.exit_code else 0)
+            crds, blocks = rehearse_crds(step, rendered) if step.arguments.upgrade_crds else ([], [])
+            return plan(step, blocks) or (_HAS_CHANGES if crds and step.arguments.exit_code else 0)
 
 
 def template(invocation: Invocation) -> int:
@@ -35,7 +33,8 @@ def render(invocation: Invocation, command: HelmCommand) -> int:
         if not (rendered := helm.receive()):
             return 1
         with invocation.afresh(rendered.line, rendered.manifests) as step:
-            if step.arguments.upgrade_crds and rehearse_crds(step, rendered) is None:
+            if step.arguments.upgrade_crds and (blocks := rehearse_crds(step, rendered).blocks):
+                tell_blocks(step, blocks)
                 return 1
             documents = post_render(step, *review(step, step.read_manifests()))
         if documents is None:
