@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from postrender import __version__
 from postrender.cli.output.streams import debug, tell, write_out
 from postrender.errors import Error
-from postrender.helm.caller import Caller, find_caller
+from postrender.helm.caller import Caller, find_caller, is_helm_4_command
 
 if TYPE_CHECKING:
     from postrender.cli.arguments import Arguments
@@ -68,6 +68,10 @@ def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> in
     if asked:
         write_out([_text_asked_for(arguments)])
         return 0
+    if is_helm_4_command():
+        from postrender.cli.with_helm.signals import terminate_with_parent
+
+        terminate_with_parent()
     if arguments.helm_words:
         return _run_with_helm(invocation)
     if arguments.helm:

@@ -44,6 +44,11 @@ def is_helm_4_plugin() -> bool:
     return os.environ.get("HELM_PLUGIN_NAME") == "postrender"
 
 
+def is_helm_4_command() -> bool:
+    """Whether this is `helm postrender`."""
+    return os.environ.get("HELM_PLUGIN_NAME") == "postrender-cli"
+
+
 def find_caller(parent: int | None = None) -> Caller | None:
     """The nearest ancestor that is Helm and was given a post-renderer. A wrapper script may stand between.
 

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
 import pytest
-from support.commands import TOOLS, checksums, ok, run
+from support.commands import TOOLS, checksums, eventually, ok, run
 from support.installing import clone_into
-from support.objects import configmap, reading, workload
+from support.objects import configmap, never_ready, reading, workload
+from support.recreating import app
 
 pytestmark = pytest.mark.long
 
@@ -59,3 +61,22 @@ def test_the_plugin_gives_a_command_and_takes_it_away(release, clone, source):
     assert_upgrades(release, "helm", "postrender")
     ok(run("helm", "plugin", "uninstall", "postrender"))
     assert plugins() == []
+
+
+@pytest.mark.parametrize("helm", [4], indirect=True)
+@pytest.mark.parametrize(
+    ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)], ids=["Ctrl-C", "SIGTERM to Helm"]
+)
+def test_a_signal_under_the_plugins_command_ends_at_the_old_revision(release, clone, send, number):
+    def interrupt_the_rollout(process):
+        eventually(lambda: len(release.pods()) > len(release.ready_pods()) and release.revisions() == 2)
+        send(process.pid, number)
+
+    ok(run("helm", "plugin", "install", "--verify=false", f"file://{clone}"))
+    upgrade = ("helm", "postrender", "upgrade", "rel", "chart", "--namespace", release.namespace)
+    release.write(app("Deployment", {"app": "db"}))
+    ok(run(*upgrade, "--install"))
+    release.write(app("Deployment", {"app": "other"}, pod=never_ready()))
+    result = run(*upgrade, "--recreate", "--atomic", "--timeout=10m", on_start=interrupt_the_rollout)
+    assert result.returncode != 0 and "is back at revision 1" in result.stderr
+    assert release.get("deployment/db")["spec"]["selector"]["matchLabels"] == {"app": "db"}

@@ -3,9 +3,12 @@
 import os
 import select
 import signal
+import threading
+import time
 from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Interruption:
@@ -24,6 +27,18 @@ class Interruption:
         self.ignore_signals()
         self.exit_code = 128 + number
         raise KeyboardInterrupt
+
+
+def terminate_with_parent() -> None:
+    """SIGTERM to `helm postrender` ends only Helm, which passes no signal to its plugin."""
+    parent, main_thread = os.getppid(), threading.get_ident()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def discard_unread_output() -> None:
