@@ -3,6 +3,7 @@
 import os
 from argparse import Action
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from postrender.errors import Error
@@ -14,11 +15,13 @@ _LEFT_TO_HELM = frozenset({
     "-n", "--namespace", "--kube-context", "--kubeconfig", "--version", "--server-side", "--force-conflicts",
     "--take-ownership",
 })  # fmt: skip
+_LIKE_A_TYPO = 0.85  # Helm's --recreate-pods is 0.8 alike to --recreate
 
 
 class HelmWords(NamedTuple):
     names: list[str]  # RELEASE, and then CHART or REVISION
     flags: list[list[str]]  # each flag as it was typed, with its value
+    likely_typos: dict[str, str]  # those of the flags that are nearly one of postrender's options, and that option
 
 
 def bare_words(words: list[str], own: dict[str, Action]) -> Iterator[str]:
@@ -54,7 +57,12 @@ def split_off_helms(words: list[str], options: dict[str, Action]) -> tuple[list[
         open_flag = group if flags and flags[-1] is group and len(group) == 1 and not equals else None
     if any(word.startswith("-") for word in bare):
         raise Error("the name of a release or a chart cannot start with a dash")
-    return [bare[0], *ours], HelmWords(bare[1:], flags)
+    return [bare[0], *ours], HelmWords(bare[1:], flags, _likely_typos(flags, own))
+
+
+def _likely_typos(flags: list[list[str]], own: dict[str, Action]) -> dict[str, str]:
+    names = (flag[0].partition("=")[0] for flag in flags)
+    return {name: close[0] for name in names if (close := get_close_matches(name, own, 1, _LIKE_A_TYPO))}
 
 
 def _groups(words: list[str], own: dict[str, Action]) -> Iterator[tuple[list[str], bool]]:

@@ -133,10 +133,12 @@ def build_parsers() -> Parsers:
 
     root = ArgumentParser(
         "postrender", usage="postrender [options] < manifests", parents=[common, shaping, no_cluster], add_help=False,
-        description=f"The filter that Helm runs.\n{_EXAMPLE}", epilog=_EXIT_CODES, formatter_class=_LAYOUT,
+        description=f"With no command, it is the filter that Helm runs.\n{_EXAMPLE}", epilog=_EXIT_CODES,
+        formatter_class=_LAYOUT,
     )
     root.add_argument("--capture", metavar="FILE", help="write the input to FILE and change nothing (dry runs only)")
     subparsers = root.add_subparsers(title="commands, each with its own --help", metavar="COMMAND", prog="postrender")
+    root._action_groups.insert(0, root._action_groups.pop())  # so that the help begins with the commands
     commands = {Command.FILTER: root}
 
     def add_command(command: Command, usage: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:

@@ -60,7 +60,7 @@ class DepartureType(Enum):
 
 
 class Departure(NamedTuple):
-    """One way in which the release stands apart from its chart after the upgrade."""
+    """One way in which the release differs from its chart after the upgrade."""
 
     type: DepartureType
     resource: Resource

@@ -82,6 +82,15 @@ def test_the_users_plugins_still_work_and_stay_as_they_are(helm):
 
 
 @pytest.mark.both_helms
+def test_a_mistyped_option_that_helm_refuses_gets_a_suggestion(helm):
+    write_chart(Path("chart"), [configmap()])
+    result = run(POSTRENDER, "template", "rel", "chart", "--profil=k3s", "--skip-crds")
+    assert result.returncode == 1
+    assert [line for line in result.stderr.splitlines() if "did you mean" in line] == [
+        'postrender: --profil went to Helm; did you mean "--profile"?'
+    ]
+
+
 def test_a_chart_may_render_nothing(helm):
     assert load(ok(run(POSTRENDER, "template", "rel", write_chart(Path("chart"), ""))).stdout) == []
 

@@ -32,7 +32,7 @@ def test_the_plan_says_what_happens_to_each_object_and_why():
         "Deployment/api\n"
         '  change    spec.template.spec.containers[main].image: "app:1" -> "app:2"\n'
         "  roll      its pod template changed: image\n\n"
-        "The release stands apart from its chart\n"
+        "The release differs from its chart\n"
         "  name      RoleBinding/access: it lives under the name access-a6b01af8\n"
         f"            {HOW_TO_END[DepartureType.NAME]}\n\n"
         "Plan: 1 to rename, 2 to change, 2 to roll.\n"

@@ -127,7 +127,7 @@ class _Writer:
             ]
             if entries:
                 departures += [self._bullets(entries), prose(words.HOW_TO_END[kind])]
-        yield from _folded("How the release stands apart from its chart", departures)
+        yield from _folded("How the release differs from its chart", departures)
         yield from _folded("The edits that postrender makes", [self._block(diff.splitlines(), "diff")] if diff else [])
 
     def _findings(self, heading: str, *types: FindingType) -> Iterator[str]:

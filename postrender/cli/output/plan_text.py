@@ -85,7 +85,7 @@ class _Writer:
 
     def departures(self) -> Iterator[str]:
         if self._plan.departures:
-            yield self._heading("The release stands apart from its chart")
+            yield self._heading("The release differs from its chart")
         for kind in DepartureType:
             some = [each for each in self._plan.departures if each.type is kind]
             for each in some:

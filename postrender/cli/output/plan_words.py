@@ -13,7 +13,7 @@ from postrender.plan.model import Action, DepartureType, FieldChange, Fold, Obje
 MISSING = "it is missing from the cluster, so Helm creates it again"
 HOW_TO_END = {
     DepartureType.NAME: (
-        "An upgrade without postrender ends a carried name. Helm then creates the object under the chart's name and "
+        "An upgrade without postrender restores the chart's name. Helm then creates the object under that name and "
         "deletes this one, so a workload may be down briefly, and a Job runs again."
     ),
     DepartureType.HELD: (

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from copy import copy
 
 from postrender.cli.invocation import Invocation
+from postrender.cli.output.streams import tell
 from postrender.cli.with_helm.program import HelmProgram
 from postrender.cli.with_helm.read_once import with_copies
 from postrender.errors import Error
@@ -35,6 +36,7 @@ class HelmCommand:
         self.folder = children.folder  # private, and removed even after `kill -9`
         self._verb = verb
         self._names = typed.names
+        self._likely_typos = typed.likely_typos
         self._flags = [with_copies(flag, self.folder) for flag in typed.flags]
         if arguments.has_timeout:
             self._flags.append([f"--timeout={arguments.timeout:.12g}s"])
@@ -67,6 +69,11 @@ class HelmCommand:
         other = copy(self)
         other._names = names
         return other
+
+    def tell_likely_typos(self) -> None:
+        """For when Helm has refused its command line, or has failed as early."""
+        for flag, option in self._likely_typos.items():
+            tell(f'postrender: {flag} went to Helm; did you mean "{option}"?\n')
 
     def __str__(self) -> str:
         """Safe to print."""

@@ -70,6 +70,7 @@ class Rendering:
             if self.process.has_ended():
                 if self.process.succeeds():
                     raise Error("Helm did not run postrender; a wrapper may have put in its own post-renderer")
+                self._helm.tell_likely_typos()
                 return None
         self._connection, _ = self._listener.accept()
         self._listener.close()

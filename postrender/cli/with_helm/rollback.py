@@ -38,6 +38,7 @@ def rollback(invocation: Invocation) -> int:
         # A flag that Helm refuses must not come to light after a recreate.
         dry_run = "--dry-run" if command.program.is_helm_3 else "--dry-run=client"
         if not HelmProcess([*command.start_of_line, *command.flags, dry_run], {}, shows_stdout=False).succeeds():
+            command.tell_likely_typos()
             return 1
         if line.changes_cluster:
             return roll_back(step, command, line, number, is_automatic=False)
