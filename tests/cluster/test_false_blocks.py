@@ -261,13 +261,13 @@ def test_the_user_gains_the_rights_during_the_upgrade(release, relay):
     assert "Service/web could not be rehearsed: permission was denied" in notices
 
 
-def test_a_plan_with_the_right_to_read_alone_warns(release):
+def test_a_plan_with_the_right_to_read_alone_says_so(release):
     ok(release.upgrade([configmap(), service()]))
     ok(release.kubectl("create", "role", "ci", "--verb=get,list", "--resource=secrets,configmaps,services"))
     ok(release.kubectl("create", "rolebinding", "ci", "--role=ci", "--user=ci"))
     new = [configmap(data={"a": "2"}), service()]
     plan = ok(release.postrender("plan", new, env={"HELM_KUBEASUSER": "ci"})).stdout
-    assert "could not be rehearsed: permission was denied" in " ".join(plan.split())
+    assert "the server did not confirm" in " ".join(plan.split())
 
 
 @pytest.mark.both_helms

@@ -195,9 +195,9 @@ def test_a_pod_that_needs_a_class_which_the_upgrade_creates_is_renamed(release):
 def test_a_refusal_for_another_field_is_not_blamed_on_a_harmless_suspect(release):
     ok(release.upgrade([statefulset()]))
     new = statefulset(podManagementPolicy="OrderedReady", updateStrategy={"type": "OnDelete"})
-    plan = release.postrender("plan", [new]).stdout
-    assert "spec.updateStrategy" in plan
-    assert "podManagementPolicy" not in plan
+    notices = release.postrender("plan", [new], "--quiet").stdout
+    assert "spec.updateStrategy" in notices
+    assert "podManagementPolicy" not in notices
 
 
 def test_a_rename_under_cleanup_on_fail_needs_a_strategy(release):
