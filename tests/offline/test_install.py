@@ -16,10 +16,7 @@ from postrender import __version__
 
 DEMO = ROOT / "testdata/demo"
 TEMPLATE = ("helm", "template", DEMO, "--post-renderer")
-README = [line for block in examples("README.md", "sh") for line in block.splitlines()]
-PIP_INSTALL, PLUGIN_INSTALL = (
-    next(line for line in README if line.startswith(start)) for start in ("python3 -m pip", "helm plugin")
-)
+PIP_INSTALL, PLUGIN_INSTALL = examples("README.md", "sh")[:2]
 INSTALL_WHEEL, UNINSTALL_WHEEL, INSTALL_ARCHIVE, UNINSTALL_ARCHIVE = examples("docs/install.md", "sh")
 helm_3, helm_4 = (pytest.mark.parametrize("helm", [version], indirect=True) for version in (3, 4))
 
@@ -91,13 +88,12 @@ def test_the_archive_installs_with_its_command_and_makefile_and_uninstalls(helm,
 
 
 @helm_3
-@pytest.mark.parametrize("command", [PIP_INSTALL, 'python3 -m pip install "git+file://$PWD"'], ids=["folder", "git"])
+@pytest.mark.parametrize("source", [".", '"git+file://$PWD"'], ids=["folder", "git"])
 @pytest.mark.long
-def test_pip_installs_it_from_a_clone(helm, clone, tmp_path, command):
-    ok(run(sys.executable, "-m", "venv", "venv"))
-    ok(run("sh", "-ec", command, cwd=clone, env={"PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}"}))
-    shutil.rmtree(clone)
-    assert does_its_job("venv/bin/postrender")
+def test_pip_installs_it_from_a_clone(helm, clone, source):
+    ok(run("sh", "-ec", PIP_INSTALL.replace("install .", f"install {source}"), cwd=clone))
+    shutil.rmtree(clone / "postrender")
+    assert does_its_job(str(clone / ".venv/bin/postrender"))
 
 
 @helm_4
