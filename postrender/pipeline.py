@@ -6,8 +6,6 @@ from postrender.config.settings import Skippable
 from postrender.context import Context
 from postrender.filters.bypasses import warn_of_bypasses
 from postrender.filters.checksums.annotate import add_checksums
-from postrender.filters.checksums.rolls import explain_rolls
-from postrender.filters.checksums.string_data import remove_dropped_keys
 from postrender.filters.hostpaths.outcomes import Moved, Outcome, Undecided
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
 from postrender.filters.patches import apply_patches
@@ -52,6 +50,8 @@ def process(stream: Stream, context: Context) -> Result:
     if not _needs_decisions(stream, context):
         return Result(stream, context, [], []).adding(*notices, *_checksums(stream, context))
 
+    from postrender.filters.checksums.rolls import explain_rolls
+    from postrender.filters.checksums.string_data import remove_dropped_keys
     from postrender.upgrade.failed_recreates import undo_failed_recreates
     from postrender.upgrade.review import Review, recreated_in
 

@@ -61,7 +61,7 @@ class Arguments:
     help = False
 
     def __init__(self, words: list[str]) -> None:
-        parsers = build_parsers()
+        parsers = _parsers_for(words)
         known = options_of(*parsers.commands.values())
         if command := _command_that_runs_helm(list(bare_words(words, known))):
             words, self.helm_words = split_off_helms(words, options_of(parsers.commands[command]))
@@ -133,6 +133,13 @@ class Arguments:
             recreate=self.recreate or self.command in (Command.RECREATE, Command.ROLLBACK),
             grow_claims=self.grow_claims,
         )
+
+
+def _parsers_for(words: list[str]) -> Parsers:
+    """The commands' parsers take a twentieth of a short run to build, and Helm's usual call needs none of them."""
+    parsers = build_parsers(only_filter=True)
+    flags = options_of(parsers.commands[Command.FILTER]).keys() - {"-h", "--help"}
+    return parsers if all(word.partition("=")[0] in flags for word in words) else build_parsers()
 
 
 def _command_that_runs_helm(bare: list[str]) -> Command | None:

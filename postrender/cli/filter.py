@@ -5,7 +5,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from postrender.cli.invocation import Invocation
-from postrender.cli.output.json_report import write_report
 from postrender.cli.output.notices import notices
 from postrender.cli.output.streams import tell, write_out
 from postrender.cli.review import review
@@ -62,7 +61,10 @@ def post_render(
     documents = None if result.blocked else result.stream.render()
     if documents and is_helm_4_plugin() and not "".join(documents).strip():
         documents = [NOTHING_RENDERED]
-    write_report(result, arguments.report)
+    if arguments.report:
+        from postrender.cli.output.json_report import write_report
+
+        write_report(result, arguments.report)
     if text := notices(result, arguments.quiet, has_finished_old_work, is_under_helm=bool(invocation.caller)):
         tell(text, invocation.caller, failed=result.blocked)
     if release and work:

@@ -25,6 +25,12 @@ from postrender.upgrade.ways import Way
 if TYPE_CHECKING:
     from postrender.cli.cluster_access import ClusterAccess
 
+_MODULES_OF_AN_UPGRADE = (
+    "filters.checksums.adoption", "filters.checksums.rolls", "filters.checksums.string_data",
+    "filters.hostpaths.workloads", "helm.live_release", "recreate.unfinished", "upgrade.failed_recreates",
+    "upgrade.helm_refusals.checks", "upgrade.review",
+)  # fmt: skip
+
 
 class Invocation:
     def __init__(self, arguments: Arguments, caller: Caller | None, cleanup: ExitStack) -> None:
@@ -166,7 +172,7 @@ def _prepare_for_rehearsal(stream: Stream, config: Config) -> None:
     """Does the importing and parsing that is sure to be needed, while Helm reads the release."""
     from postrender.config.upgrades import upgrade_rules
 
-    for module in ("helm.live_release", "upgrade.review", "recreate.unfinished"):
+    for module in _MODULES_OF_AN_UPGRADE:
         import_module(f"postrender.{module}")
     _ = stream.everything(), config.immutable, config.references, upgrade_rules()
 

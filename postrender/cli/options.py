@@ -54,7 +54,7 @@ class Parsers(NamedTuple):
 
 
 # fmt: off
-def build_parsers() -> Parsers:
+def build_parsers(only_filter: bool = False) -> Parsers:
     # Options that several commands take are in a parent parser of those commands.
     common = _parent()
     add = common.add_argument
@@ -104,6 +104,15 @@ def build_parsers() -> Parsers:
     add("--previous", metavar="FILE", help="compare with the output of `helm get manifest`; no cluster is contacted")
     add("--offline", action="store_true", help="compare with nothing; no cluster is contacted")
 
+    root = ArgumentParser(
+        "postrender", usage="postrender [options] < manifests", parents=[common, shaping, no_cluster], add_help=False,
+        description=f"With no command, it is the filter that Helm runs.\n{_EXAMPLE}", epilog=_EXIT_CODES,
+        formatter_class=_LAYOUT,
+    )
+    root.add_argument("--capture", metavar="FILE", help="write the input to FILE and change nothing (dry runs only)")
+    if only_filter:
+        return Parsers({Command.FILTER: root}, shaping)
+
     helm_flags = _parent()
     add = helm_flags.add_argument
     add("--server-side", metavar="MODE", type=OneOf(ServerSide, "--server-side value"),
@@ -131,12 +140,6 @@ def build_parsers() -> Parsers:
     crds.add_argument("--upgrade-crds", action="store_true",
                       help="first apply the chart's crds/ folder, unless that would drop stored data")
 
-    root = ArgumentParser(
-        "postrender", usage="postrender [options] < manifests", parents=[common, shaping, no_cluster], add_help=False,
-        description=f"With no command, it is the filter that Helm runs.\n{_EXAMPLE}", epilog=_EXIT_CODES,
-        formatter_class=_LAYOUT,
-    )
-    root.add_argument("--capture", metavar="FILE", help="write the input to FILE and change nothing (dry runs only)")
     subparsers = root.add_subparsers(title="commands, each with its own --help", metavar="COMMAND", prog="postrender")
     root._action_groups.insert(0, root._action_groups.pop())  # so that the help begins with the commands
     commands = {Command.FILTER: root}

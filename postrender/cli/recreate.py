@@ -56,7 +56,8 @@ def recreate_ahead_of_helm(
         result, work = review_now()
         release = result.context.live or release
 
-    write_report(result, arguments.report)
+    if arguments.report:
+        write_report(result, arguments.report)
     if result.blocked:
         tell(notices(result, quiet=True, has_finished_old_work=has_old_work))
         return None

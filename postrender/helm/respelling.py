@@ -19,7 +19,7 @@ _MAY_BE_FRAGILE = re.compile(r"[|>][-+0-9]*[ \t]*(?:#|\r?\n)|\\n|[ \t]['\"]\r?\n
 _HAS_LOOSE_SPACE = re.compile(r"\n|\s$")  # Helm 4.0 and 4.1 keep a last space that plain Helm drops
 _BREAKS_BEFORE_AN_INDENT = re.compile(r"(?<!\n)\n+(?=[ \t])")
 # Helm 4 quotes a block scalar that has a space at the end of a line, or a character such as an emoji.
-_GETS_QUOTED = re.compile(r"(?m)[ \t]$|[^\t\n\x20-\x7e\xa0-\ufffd]")
+_GETS_QUOTED = r"(?m)[ \t]$|[^\t\n\x20-\x7e\xa0-\ufffd]"  # slow to compile, and seldom needed
 _BLOCK_STYLES = ("|", ">")
 
 
@@ -83,7 +83,7 @@ def _is_respelling(deployed: str, text: str, fragile: _Fragile) -> bool:
 def _fragile(document: Document) -> _Fragile:
     values = [node for node in _scalars(parse(document.text[body_start(document.text) :])) if node.value]
     last = values[-1] if values else None
-    was_block = last and (last.style in _BLOCK_STYLES or _GETS_QUOTED.search(last.value))
+    was_block = last and (last.style in _BLOCK_STYLES or re.search(_GETS_QUOTED, last.value))
     return _Fragile({node.value for node in values if node.style == ">"}, last.value if last and was_block else None)
 
 

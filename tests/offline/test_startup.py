@@ -1,8 +1,8 @@
-"""Help, and an installation that is broken."""
+"""Help, what a short run loads, and an installation that is broken."""
 
 import pytest
 from support.commands import POSTRENDER, ok, on_terminal, postrender, run
-from support.objects import configmap
+from support.objects import configmap, reading, workload
 
 OWN_OPTIONS = {
     "upgrade": {"--yes"},
@@ -24,6 +24,13 @@ def test_each_command_has_help_of_its_own(command):
 def test_the_main_help_names_every_command():
     text = ok(run(POSTRENDER, "--help")).stdout
     assert [command for command in OWN_OPTIONS if command not in text] == []
+
+
+def test_a_run_with_nothing_to_compare_loads_no_other_feature():
+    result = postrender([configmap(), workload(pod=reading())], "--offline", env={"PYTHONPROFILEIMPORTTIME": 1})
+    loaded = {line.rpartition("| ")[2].strip().removeprefix("postrender.") for line in result.stderr.splitlines()}
+    assert "filters.checksums.annotate" in loaded
+    assert loaded & {"plan", "recreate", "verify", "kube.api", "upgrade.review", "filters.hostpaths.texts"} == set()
 
 
 def test_pyyaml_without_libyaml_gets_a_clear_message(tmp_path):

@@ -8,14 +8,12 @@ from postrender.files import write_private
 from postrender.findings import Finding, ShownChange
 from postrender.manifest.resource import Resource
 from postrender.pipeline import Result
+from postrender.plan.build import build_plan
 from postrender.plan.model import Action, Departure, FieldChange, ObjectPlan, Plan
 
 
-def write_report(result: Result, path: str | None, diff: str | None = None) -> None:
-    if path:
-        from postrender.plan.build import build_plan
-
-        write_private(path, as_json(build_plan(result), diff))
+def write_report(result: Result, path: str) -> None:
+    write_private(path, as_json(build_plan(result)))
 
 
 def as_json(plan: Plan, diff: str | None = None) -> str:

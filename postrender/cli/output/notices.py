@@ -4,7 +4,7 @@ import json
 from collections.abc import Container
 from typing import Any
 
-from postrender.cli.output.style import printable
+from postrender.cli.output.streams import printable
 from postrender.findings import HIDDEN, Finding, FindingType
 from postrender.findings import by_object as by_object
 from postrender.pipeline import Result

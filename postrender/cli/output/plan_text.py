@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from postrender.cli.output import plan_words as words
 from postrender.cli.output.notices import change_lines
-from postrender.cli.output.style import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, Style, printable
+from postrender.cli.output.streams import printable
+from postrender.cli.output.style import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, Style
 from postrender.findings import Finding, FindingType, by_object
 from postrender.plan.model import Action, DepartureType, ObjectPlan, Plan
 

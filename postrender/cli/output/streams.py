@@ -38,6 +38,13 @@ def debug(line: str, caller: Caller | None) -> None:
         tell(f"postrender: debug: {line}\n", caller)
 
 
+def printable(text: str) -> str:
+    """Spells out line breaks, escape sequences and invisible characters, so that a chart's text stays text."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
 def _append_to_stderr_of(pid: int, text: str) -> bool:
     path = f"/proc/{pid}/fd/2"
     try:

@@ -1,4 +1,4 @@
-"""Colour, line width, and text that is safe on a terminal."""
+"""Colour and line width."""
 
 import os
 import textwrap
@@ -25,10 +25,3 @@ class Style(NamedTuple):
         if not self.width:
             return [text]
         return textwrap.wrap(text, self.width - indent, break_long_words=False, break_on_hyphens=False)
-
-
-def printable(text: str) -> str:
-    """Spells out line breaks, escape sequences and invisible characters, so that a chart's text stays text."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)

@@ -6,7 +6,6 @@ from typing import Any
 from postrender.config.load import Workload
 from postrender.context import Context
 from postrender.errors import Error
-from postrender.filters.checksums.adoption import Adoption
 from postrender.filters.checksums.custom_resources import follow_custom_resources
 from postrender.filters.checksums.dependencies import (
     DEPENDS_ON,
@@ -105,6 +104,8 @@ def _annotate(
     old = history.workload(pod)
     adopted: set[Dependency] = set()
     if old:
+        from postrender.filters.checksums.adoption import Adoption
+
         adopted, findings = Adoption(pod, old, context, history).decide(dependencies, stamps)
         yield from findings
     for dependency in (each for each in dependencies if each in stamps):

@@ -1,131 +1,20 @@
 """Rewrites host paths: in volumes, and in the command lines, variables and ConfigMaps that name them."""
 
-from collections.abc import Iterator
-
 from postrender.context import Context
-from postrender.filters.hostpaths.edit_text import edit_text
-from postrender.filters.hostpaths.memory import Memory
 from postrender.filters.hostpaths.moves import Moves
-from postrender.filters.hostpaths.outcomes import Moved, Outcome
-from postrender.filters.hostpaths.readers import Reader, Readers
+from postrender.filters.hostpaths.outcomes import Outcome
+from postrender.filters.hostpaths.quick_test import may_have_paths
 from postrender.filters.hostpaths.rule_sets import RuleSet
-from postrender.filters.hostpaths.texts import Opener, Text, paths_in, texts_of, variable_openers
-from postrender.filters.hostpaths.volumes import Volumes
-from postrender.findings import Finding, FindingType
-from postrender.manifest.index import Index
-from postrender.manifest.pods import PodTemplate, Read, config_sources, env_reads, mounts
-from postrender.manifest.pointer import Object, get_text, join
-from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
 
 def rewrite_host_paths(stream: Stream, context: Context) -> list[Outcome]:
     config = context.config
     named = Moves(RuleSet.given(config), config.default_host_paths)
-    auto = None
-    if config.picks_profiles:
-        from postrender.filters.hostpaths.auto_profile import AutoProfile
+    has_other_rules = config.picks_profiles or context.revisions.exist  # from the nodes, or remembered
+    if not (has_other_rules or may_have_paths(stream, config, [named])):
+        return []
 
-        auto = AutoProfile(context, named)
-    outcomes: list[Outcome] = [*auto.notes()] if auto else []
-    memory = Memory(context)
-    all_moves = memory.all_moves(auto.all_moves if auto else [named])
-    kinds = {"ConfigMap", "Secret", "PersistentVolume", *(rule.scope.kind for rule in config.workloads)}
-    words = {"hostPath", *(word for moves in all_moves for word in moves.words)}
-    if not any(document.may_hold(kinds) and document.may_mention(words) for document in stream.documents):
-        return outcomes
+    from postrender.filters.hostpaths.workloads import rewrite_workloads
 
-    sources = _Sources(stream, context.namespace)
-    edited = []
-    for pod in config.workloads_in(stream):
-        nodes = auto.nodes_for(pod) if auto else {named: "every node"}
-        its_config = sources.read_by(pod)
-        applied = memory.recall(pod, its_config, list(nodes))
-        outcomes += auto.review(pod, applied) if auto else ()
-        outcomes += _rewrite_pod(pod, {applied[given]: names for given, names in nodes.items()}, sources)
-        # If the nodes disagree about one of the pod's paths, the run is blocked. So any one kind of node will do.
-        edited.append((pod, its_config, *next(iter(applied.items()))))
-    outcomes += sources.rewrite(all_moves)
-
-    rewritten = {each.resource for each in outcomes if isinstance(each, Moved)}
-    for pod, its_config, given, moves in edited:
-        has_moved = not rewritten.isdisjoint([pod.resource, *its_config])
-        memory.store(pod, its_config, moves, has_moved)
-        outcomes += memory.explain(pod, given, moves) if has_moved else ()
-    for volume in stream.select({"PersistentVolume"}):
-        outcomes += (finding for moves in all_moves for finding in _warn_of_persistent(volume, moves))
-    return outcomes
-
-
-class _Sources:
-    """The ConfigMaps and Secrets, and the containers that read each."""
-
-    def __init__(self, stream: Stream, namespace: str) -> None:
-        self._readers: dict[Resource, list[Reader]] = {source: [] for source in config_sources(stream)}
-        # A hook and a regular object may have the same name.
-        self._indexes = [
-            Index((source for source in self._readers if bool(source.hooks) is is_hook), namespace)
-            for is_hook in (False, True)
-        ]
-
-    def read_by(self, pod: PodTemplate) -> list[Resource]:
-        reads = [*pod.volume_reads(), *(read for _, container in pod.containers() for read in env_reads(container))]
-        return list(dict.fromkeys(source for read in reads for source in self._find(read, pod)))
-
-    def add_reader(self, pod: PodTemplate, container: Object, reader: Reader) -> None:
-        mounted = {get_text(mount, "/name") for _, mount in mounts(container)}
-        openers = variable_openers(container)
-        for read in (*pod.volume_reads(), *env_reads(container)):
-            if read.volume is None or read.volume in mounted:
-                opener = openers.get(read.variable or "", Opener.UNKNOWN)
-                for source in self._find(read, pod):
-                    self._readers[source].append(reader._replace(keys=read.keys, opener=opener))
-
-    def rewrite(self, all_moves: list[Moves]) -> Iterator[Outcome]:
-        for source, containers in self._readers.items():
-            readers = Readers(containers)
-            its_moves = list(dict.fromkeys([*all_moves, *(moves for each in containers for moves in each.moves)]))
-            for key, content in source.content().items():
-                text = Text(join("/data", key), content.decode(errors="replace"), f"key {key}", key=key)
-                yield from edit_text(source, text, readers, its_moves)
-
-    def _find(self, read: Read, pod: PodTemplate) -> Iterator[Resource]:
-        return filter(None, (index.find(read.kind, read.name, pod.resource.namespace) for index in self._indexes))
-
-
-def _rewrite_pod(pod: PodTemplate, nodes: dict[Moves, str], sources: _Sources) -> Iterator[Outcome]:
-    """Moves the pod's volumes and the paths in its containers' texts, and adds the containers to `sources`."""
-    volumes = Volumes(pod, nodes)
-    yield from volumes.outcomes
-    for pointer, container in pod.containers():
-        reader = Reader(volumes.mounts_of(container, pointer), tuple(nodes), tuple(nodes.values()))
-        if volumes.outcomes:
-            yield from _warn_of_stranded_mounts(pod, container, reader)
-        itself = Readers([reader])
-        for text in list(texts_of(container, pointer)):
-            yield from edit_text(pod.resource, text, itself, list(nodes))
-        sources.add_reader(pod, container, reader)
-
-
-def _warn_of_persistent(volume: Resource, moves: Moves) -> Iterator[Finding]:
-    for pointer in ("/spec/hostPath/path", "/spec/local/path"):
-        move = moves.of(path := get_text(volume.data, pointer))
-        if move.matters:
-            why = "a PersistentVolume's source is immutable, and its data would not follow"
-            yield Finding(FindingType.WARNING, volume, f"{path} is not moved to {move.path}: {why}")
-        else:
-            yield from (Finding(FindingType.WARNING, volume, each) for each in (*move.warnings, *move.volume_warnings))
-
-
-def _warn_of_stranded_mounts(pod: PodTemplate, container: Object, reader: Reader) -> Iterator[Finding]:
-    """Warns of an emptyDir at a registration path that moves, since a CSI registrar may write there."""
-    moves = reader.moves[0]
-    for text in texts_of(container):
-        for path in (match[0] for match, opener in paths_in(text) if opener is Opener.NODE):
-            for mount in reader.mounts.holding(path) if moves.of(path).matters else ():
-                if mount.host is None:
-                    message = (
-                        f"container {get_text(container, '/name')}: the mount at {mount.path} is not a host path and "
-                        f"stays; if the container writes beside {moves.of(path).path}, move it with a patch"
-                    )
-                    yield Finding(FindingType.WARNING, pod.resource, message)
+    return rewrite_workloads(stream, context, named)
