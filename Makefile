@@ -28,7 +28,7 @@ export XDG_STATE_HOME := $(CURDIR)/.tools/home/state
 help:
 	@echo 'make demo          the findings for the demo chart, and a diff of its manifests'
 	@echo 'make test          lint, then all but the long tests, most under one Helm; PYTEST_FLAGS narrows them'
-	@echo 'make test-offline  the tests that need no cluster, except those that install postrender'
+	@echo 'make test-offline  the tests that need no cluster, except a few slow ones'
 	@echo 'make test-long     every test under both Helms, with a kill after each write and each way to install'
 	@echo 'make lint          ruff, mypy and the import rules'
 	@echo 'make fuzz          the random tests, unseeded and long'

@@ -175,6 +175,7 @@ def mistyped(manifests):
             yield pointer, broken
 
 
+@pytest.mark.slow
 def test_no_field_of_the_wrong_type_crashes_a_pass(tmp_path, monkeypatch, capfd):
     mounts = [{"name": "h", "mountPath": "/var/lib/kubelet", "subPath": "a", "mountPropagation": "Bidirectional"}]
     variables = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}}]

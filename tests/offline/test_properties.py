@@ -64,6 +64,7 @@ def test_checksums_are_spliced_in_and_a_second_pass_changes_nothing(data, conten
     assert post_render(once) == once
 
 
+@pytest.mark.slow
 @given(st.data(), DATA, DATA)
 def test_the_digest_ignores_style_and_order_and_changes_with_any_value(data, content, other):
     def digest(values):
