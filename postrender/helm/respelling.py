@@ -57,7 +57,7 @@ def pin(document: Document, old: Resource, new: Resource, field: str, is_helm_4:
         if not (_HAS_LOOSE_SPACE.search(deployed) or _HAS_LOOSE_SPACE.search(text)):
             continue
         if deployed == text:  # it must still get past Helm's second pass
-            pins = HELM_FILENAME in document.text and _is_at_risk(text, _fragile(document))
+            pins = document.comes_from_helm_4 and _is_at_risk(text, _fragile(document))
         else:  # a file from --previous may be Helm 3's, so there only what Helm 4 adds is forgiven
             pins = (is_helm_4 or len(deployed) > len(text)) and _is_respelling(deployed, text, _fragile(document))
         if pins:

@@ -19,7 +19,10 @@ _LARGE_CRD = 100_000
 
 
 class Document:
-    __slots__ = ("_checked", "_packed", "_resources", "_root", "_value", "edited", "kind", "number", "stream", "text")
+    __slots__ = (
+        "_checked", "_comes_from_helm_4", "_packed", "_resources", "_root", "_value", "edited", "kind", "number",
+        "stream", "text",
+    )  # fmt: skip
 
     def __init__(self, text: str, number: int, stream: "Stream") -> None:
         self.text = text
@@ -27,6 +30,7 @@ class Document:
         self.stream = stream
         self.edited = False
         self._checked = False
+        self._comes_from_helm_4: bool | None = None
         self._value: Any = None
         self._root: Node | None = None
         self._packed = b""
@@ -42,6 +46,13 @@ class Document:
 
     def may_mention(self, words: Iterable[str]) -> bool:
         return self.edited or any(word in self.text for word in words)
+
+    @property
+    def comes_from_helm_4(self) -> bool:
+        """Whether it has Helm 4's annotation. This is asked for each item of a List, so the text is searched once."""
+        if self._comes_from_helm_4 is None:
+            self._comes_from_helm_4 = HELM_FILENAME in self.text
+        return self._comes_from_helm_4
 
     @property
     def resources(self) -> list[Resource]:

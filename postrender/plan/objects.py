@@ -11,7 +11,7 @@ from postrender.helm.ownership import is_kept
 from postrender.helm.respelling import may_be_respelled, pin
 from postrender.manifest.fields import Difference, field_name
 from postrender.manifest.pointer import steps
-from postrender.manifest.resource import HELM_FILENAME, Resource
+from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Document
 from postrender.pipeline import Result
 from postrender.plan.compare import Comparison, compare, is_record, shown
@@ -99,7 +99,7 @@ class ObjectPlanner:
         if old is new or (latest and not latest.read_by_helm_4) or not may_be_respelled(document):
             return new
         copy = Resource(deepcopy(new.data))
-        pin(document, old, copy, "", is_helm_4=bool(latest) or HELM_FILENAME in document.text)
+        pin(document, old, copy, "", is_helm_4=bool(latest) or document.comes_from_helm_4)
         return copy
 
     def _plan_dropped(self) -> Iterator[ObjectPlan]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from postrender.context import Context
 from postrender.helm.respelling import may_be_respelled, pin
-from postrender.manifest.resource import HELM_FILENAME, STRATEGY, Resource
+from postrender.manifest.resource import STRATEGY, Resource
 from postrender.manifest.stream import Stream
 from postrender.upgrade.policy import Policy
 
@@ -29,7 +29,7 @@ def pin_respelled_text(stream: Stream, context: Context) -> None:
         new = policy.resource
         for old in policy.versions[:1]:
             for field in [""] if new in refused else _guarded_fields(policy, context):
-                pin(document, old, new, field, is_helm_4=bool(latest) or HELM_FILENAME in document.text)
+                pin(document, old, new, field, is_helm_4=bool(latest) or document.comes_from_helm_4)
 
 
 def _refused(resources: list[Resource], context: Context) -> set[Resource]:

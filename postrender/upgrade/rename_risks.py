@@ -12,7 +12,7 @@ from postrender.helm.command_line import Flag
 from postrender.helm.ownership import is_kept
 from postrender.manifest.index import Index
 from postrender.manifest.pointer import dotted, find, get_int, get_map, get_text, parent
-from postrender.manifest.resource import HELM_FILENAME, ObjectRef, Resource
+from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.selector import terms
 from postrender.manifest.stream import Stream
 from postrender.upgrade.commands import commands_of
@@ -151,7 +151,7 @@ def _hooks(stream: Stream, context: Context) -> tuple[list[Resource], bool]:
     """The hooks, and whether they are out of a post-renderer's reach."""
     hooks = [resource for resource in stream.mentioning("helm.sh/hook") if resource.hooks]
     # Helm 3 sends no hooks, so those of the deployed revision are the best guess at the new ones.
-    are_unseen = not hooks and not any(HELM_FILENAME in document.text for document in stream.documents)
+    are_unseen = not hooks and not any(document.comes_from_helm_4 for document in stream.documents)
     latest = context.baseline.latest
     return latest.hooks.everything() if are_unseen and latest else hooks, are_unseen
 
