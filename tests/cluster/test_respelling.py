@@ -68,6 +68,7 @@ def chart_of(spellings, group):
     return "".join(f"---\n{document}" for document in documents)
 
 
+@pytest.mark.both_helms
 @pytest.mark.parametrize("adopts", [False, True], ids=["installed with postrender", "installed without"])
 def test_an_unchanged_chart_changes_nothing(release, adopts):
     group, frozen = f"{release.namespace}.example.com", {"x-kubernetes-validations": [{"rule": "self == oldSelf"}]}
@@ -105,6 +106,7 @@ def test_an_unchanged_secret_keeps_its_checksum(release, helm):
     assert checksums(release.get("deployment/web")) == installed
 
 
+@pytest.mark.parametrize("helm", [4], indirect=True)
 def test_a_custom_resource_with_no_strategy_is_not_refused_for_its_spelling(release):
     group, frozen = f"{release.namespace}.example.com", {"x-kubernetes-validations": [{"rule": "self == oldSelf"}]}
     release.cluster.apply(crd(group, "Widget", {"type": "object", "properties": {"a": {"type": "string"} | frozen}}))
@@ -114,6 +116,7 @@ def test_a_custom_resource_with_no_strategy_is_not_refused_for_its_spelling(rele
     assert release.get(f"widgets.{group}/w")["spec"] == {"a": "one\n  two\n"}
 
 
+@pytest.mark.parametrize("helm", [4], indirect=True)
 def test_a_real_change_to_such_text_still_renames_once(release):
     def upgrade(script):
         ok(release.upgrade(JOB.format(name="migrate", values=indent(f"- >+\n  {script}\n    --all\n\n", " " * 8))))

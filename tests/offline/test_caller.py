@@ -17,6 +17,7 @@ from postrender.helm.command_line import CommandLine, Flag
 DEMO = ROOT / "testdata/demo"
 TEMPLATE = ("helm", "template", "rel", DEMO, "--post-renderer", "postrender")
 NOTICE = "becomes /etc/origin/master/htpasswd"
+pytestmark = pytest.mark.both_helms
 
 
 @pytest.mark.parametrize(
