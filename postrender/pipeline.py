@@ -45,6 +45,11 @@ class Result(NamedTuple):
 
 def process(stream: Stream, context: Context) -> Result:
     notices: list[Block | Finding] = [*warn_of_bypasses(stream, context), *apply_patches(stream, context)]
+    if context.config.has_unused_releases:
+        message = (
+            "the config's `releases` do not count, as no release is named; `postrender plan RELEASE CHART` names one"
+        )
+        notices.append(Finding(FindingType.WARNING, None, message))
     if Skippable.HOST_PATHS not in context.settings.skip:
         notices += map(_of_host_path, rewrite_host_paths(stream, context))
     if not _needs_decisions(stream, context):

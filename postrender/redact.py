@@ -3,15 +3,17 @@
 import json
 import re
 from base64 import b64decode, b64encode
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from postrender.findings import HIDDEN
 from postrender.manifest.pointer import get_map, steps, strings
 from postrender.manifest.resource import Resource
-from postrender.manifest.stream import Stream
+from postrender.manifest.stream import Document, Stream
 
 # Shorter values, such as "true" or a port, would blank out unrelated text. So would short lines of a longer value.
 SHORTEST_VALUE = 6
@@ -44,11 +46,11 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Replaces each Secret value in the text, whether plain, escaped or in base64."""
-        return self._values.hidden_in(text)
+        return self._values.hidden_in("\n".join(self._values.hidden_across(text.split("\n"))))
 
     @cached_property
     def _values(self) -> "SecretValues":
-        secrets = (secret for stream in self._streams for secret in stream.select({"Secret"}))
+        secrets = (secret for stream in self._streams for secret in secrets_in(stream))
         return SecretValues(spelling for secret in secrets for spelling in spellings_in(secret))
 
 
@@ -57,6 +59,7 @@ class SecretValues:
 
     def __init__(self, values: Iterable[str]) -> None:
         self._values = {value for value in values if len(value) >= SHORTEST_VALUE}
+        self._has_spaces = any(" " in value for value in self._values)
         self._ends = {(len(value), value[-SHORTEST_VALUE:]) for value in self._values}
         lengths: dict[str, set[int]] = {}
         for value in self._values:
@@ -75,6 +78,17 @@ class SecretValues:
             shown_from = max(shown_from, end)
         return "".join(parts) + text[shown_from:]
 
+    def hidden_across(self, lines: list[str]) -> list[str]:
+        """Hides each line that has a part of a wrapped value. `toYaml` wraps long text at its spaces."""
+        starts = list(accumulate((len(line.strip()) + 1 for line in lines), initial=0))
+        hidden: set[int] = set()
+        for start, end in self._spans(" ".join(map(str.strip, lines))) if self._has_spaces and lines[1:] else ():
+            first, last = bisect(starts, start) - 1, bisect(starts, end - 1) - 1
+            hidden.update(range(first, last + 1) if first < last else ())
+        return [
+            line.removesuffix(line.lstrip()) + HIDDEN if number in hidden else line for number, line in enumerate(lines)
+        ]
+
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         search_from = 0
         for start in range(len(text) - SHORTEST_VALUE + 1):
@@ -88,6 +102,16 @@ class SecretValues:
 
     def _hide_encoded_value(self, word: re.Match[str]) -> str:
         return HIDDEN if any(self.hidden_in(each) != each for each in _decodings(word[0])) else word[0]
+
+
+def secrets_in(stream: Stream) -> list[Resource]:
+    """As they are now, and as they were before any edit."""
+    edited = (each for document in stream.documents if document.edited for each in _secrets_before_edits(document))
+    return [*stream.select({"Secret"}), *edited]
+
+
+def _secrets_before_edits(document: Document) -> list[Resource]:
+    return [each for each in document.original() if each.kind == "Secret"] if document.kind in ("Secret", None) else []
 
 
 def spellings_in(secret: Resource) -> Iterator[str]:

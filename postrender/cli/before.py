@@ -46,6 +46,8 @@ def program_words(value: str, option: str) -> list[str]:
         words = [value] if os.path.isfile(value) else shlex.split(value)
     except ValueError:
         raise Error(f"{option} has a quote that is not closed, or ends in a backslash") from None
+    if "\0" in value:
+        raise Error(f"{option} has a NUL character")
     if not words:
         raise Error(f"{option} needs a value")
     # In `--before=~/bin/mine`, the user's shell leaves the tilde alone.

@@ -19,6 +19,7 @@ from postrender.manifest.stream import Stream
 T = TypeVar("T")
 AUTO_PROFILE = "auto"
 NO_PROFILE = "none"
+RELEASES = "releases"
 
 
 @cache
@@ -51,6 +52,7 @@ class Config:
         for profile in self.profiles:
             if profile not in built_in_profiles():
                 raise Error(unknown("profile", profile, [AUTO_PROFILE, NO_PROFILE, *built_in_profiles()]))
+        self.has_unused_releases = RELEASES in self._user
         self.patches = list(map(Patch.parse, self._user.get("patches", ())))
         self.own_host_paths = list(map(HostPathRule.parse, self._user.get("hostPaths", ())))
         self.own_immutable = list(map(ImmutableRule.parse, self._user.get("immutable", ())))
@@ -97,13 +99,18 @@ class Config:
 
 
 def read_settings(path: str, release: str | None) -> Object:
-    """The config file as it holds for one release. Globs count in their order, and then the release's own name."""
+    """The config file as it holds for one release. Globs count in their order, and then the release's own name.
+
+    With no name, the entries of `releases` stay as they are, and nothing uses them.
+    """
     settings = validated(read_text(path, path), path)
-    entries = settings.pop("releases", None) or {}
-    if any("releases" in (entry or ()) for entry in entries.values()):
+    entries = settings.pop(RELEASES, None) or {}
+    if any(RELEASES in (entry or ()) for entry in entries.values()):
         raise Error(f"{path}: an entry of releases cannot have releases of its own")
+    if release is None:
+        return settings | {RELEASES: entries}
     for name in sorted(entries, key=lambda name: name == release):
-        if release and fnmatchcase(release, name):
+        if fnmatchcase(release, name):
             settings |= entries[name] or {}
     return settings
 

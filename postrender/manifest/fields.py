@@ -30,7 +30,7 @@ def field_name(path: Path) -> str:
 
 def changed_fields(old: Any, new: Any, merge_keys: dict[str, str], path: Path = ()) -> Iterator[Difference]:
     """`merge_keys` has the field that identifies an item, by its list's key. `name` is always tried first."""
-    if old == new and type(old) is type(new):
+    if old == new and _have_same_booleans(old, new):
         return
     if _are_both(dict, old, new):
         for key in (old or {}) | (new or {}):
@@ -66,6 +66,15 @@ def items_by_key(
         return None
     before, after = ({str(index): item for index, item in enumerate(side)} for side in (old, new))
     return before, after
+
+
+def _have_same_booleans(old: Any, new: Any) -> bool:
+    """For two values that are equal to Python, which takes true for 1."""
+    if isinstance(old, dict):
+        return all(_have_same_booleans(child, new[key]) for key, child in old.items())
+    if isinstance(old, list):
+        return all(map(_have_same_booleans, old, new))
+    return isinstance(old, bool) is isinstance(new, bool)
 
 
 def _are_both(kind: type, old: Any, new: Any) -> bool:

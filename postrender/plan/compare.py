@@ -75,7 +75,8 @@ class _Parts:
             elif child is not None and key != HELM_FILENAME:
                 copy[key] = self._copy(child, (*path, key))
         # Helm 4 and postrender make and drop these maps as they need them.
-        return {key: child for key, child in copy.items() if child or key not in ("metadata", "labels", "annotations")}
+        optional = ("labels", "annotations") if path[-1:] == ("metadata",) else ("metadata",)
+        return {key: child for key, child in copy.items() if child != {} or key not in optional}
 
     def _fold_of(self, path: tuple[str, ...], key: str) -> Fold | None:
         if path[-2:] == ("metadata", "labels") and key in plan_rules().version_labels:

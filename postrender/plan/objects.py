@@ -18,6 +18,7 @@ from postrender.plan.compare import Comparison, compare, is_record, shown
 from postrender.plan.drift import drifted_fields, read_live_objects
 from postrender.plan.model import Action, FieldChange, Fold, ObjectPlan
 from postrender.plan.privacy import Privacy
+from postrender.redact import secrets_in
 from postrender.upgrade.decisions import Delete, Recreate
 
 
@@ -58,6 +59,8 @@ class ObjectPlanner:
             return ObjectPlan(new, Action.CREATE, self._shown(compare(None, new).differences, new))
         wanted = self._without_respelling(old, new, document)
         differences, folded = Comparison([], {}) if old is new else compare(old, wanted)
+        if not self._context.namespace and old.namespace != new.namespace:  # it may be the release's, or not
+            differences.insert(0, Difference(("metadata", "namespace"), old.namespace or None, new.namespace or None))
         for path, was, now in folded.get(Fold.VERSION_LABELS, ()):
             label = shown(Difference(path, was, now), new, self.privacy)._replace(field=field_name(path[-1:]))
             self.version_labels[repr(label)] = label
@@ -119,10 +122,11 @@ class ObjectPlanner:
             return
         # Helm 3 stores a hook as the chart has it, and Helm 4 as postrender has left it.
         forms = [new, *(each for each in document.original() if each.label == new.label)]
-        if self._old_hooks is None or not self._old_hook_contents.isdisjoint(map(_content, forms)):
+        old = (self._old_hooks or {}).get(new.label)
+        old_contents = {_content(old)} if old else self._contents_of_dropped_hooks
+        if self._old_hooks is None or not old_contents.isdisjoint(map(_content, forms)):
             self.other_hooks.append(new)
             return
-        old = self._old_hooks.get(new.label)
         comparison = compare(old, self._without_respelling(old, new, document) if old else new)
         if comparison.differences:
             yield ObjectPlan(new, Action.HOOK, self._shown(comparison.differences, new))
@@ -138,8 +142,10 @@ class ObjectPlanner:
         return hooks if hooks or baseline.latest else None
 
     @cached_property
-    def _old_hook_contents(self) -> set[str]:
-        return set(map(_content, (self._old_hooks or {}).values()))
+    def _contents_of_dropped_hooks(self) -> set[str]:
+        """A new hook with such a content has only got another name."""
+        kept = {each.label for each in self._result.stream.mentioning("helm.sh/hook") if each.hooks}
+        return {_content(old) for label, old in (self._old_hooks or {}).items() if label not in kept}
 
     def _shown(self, differences: list[Difference], resource: Resource) -> tuple[FieldChange, ...]:
         return tuple(shown(difference, resource, self.privacy) for difference in differences)
@@ -149,7 +155,7 @@ def secrets_in_view(result: Result) -> list[Resource]:
     """Those of the input and of the stored revisions, with their hooks."""
     baseline = result.context.baseline
     streams = [result.stream, *baseline.streams, *([baseline.latest.hooks] if baseline.latest else [])]
-    secrets = [secret for stream in streams for secret in stream.select({"Secret"})]
+    secrets = [secret for stream in streams for secret in secrets_in(stream)]
     release = result.context.live
     if release and release.caller:  # Helm 3 keeps the hooks out of the input
         secrets += [hook for hook in release.hooks.objects or () if hook.kind == "Secret"]

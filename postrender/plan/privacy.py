@@ -26,9 +26,11 @@ _NAME = re.compile(r"""(?<![\w.-])([\w.-]++)(\\?["']?[ \t]*+[:=>][ \t]*+|[ \t]++
 _NAME_LINE = re.compile(r"""[\s-]*+["']?(?:name|key)["']?: *+["']?([\w.-]++)["',\s]*+""")
 _OPENS_A_BLOCK = re.compile(r"(?:[|>][-+0-9]*+|[\[{\\])?\s*+")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*+:)([^\s/]+)(?=@)")
+# `user:password@host` with no scheme before it, as in Go's address of a database
+_LOGIN_PASSWORD = re.compile(r"(?<![\w.-])([\w.-]++:)([^\s/]{1,200})(?=@)")
 _BEARER = re.compile(r"\b(Bearer |Basic )[\w.+/=-]{8,}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9+/]{32,}=*")
-_WORD_START = re.compile(r"(?<![^\W_])\S")
+_WORD_START = re.compile(r"(?:(?<![^\W_])|(?<=-[A-Za-z]))\S")  # also after a short flag, as in `mysql -pVALUE`
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 
@@ -57,7 +59,7 @@ class Privacy:
         shown = []
         hidden_below: int | None = None  # the indent of a private name whose value is on the next lines
         follows_private_name = False
-        for line in lines:
+        for line in self._known.hidden_across(lines):
             indent = len(line) - len(line.lstrip())
             if hidden_below is not None and (indent > hidden_below or line[indent : indent + 2] in ("", "- ")):
                 shown.append(line[:indent] + HIDDEN)
@@ -189,10 +191,12 @@ def _looks_random(word: str) -> bool:
 
 def _parts_of(value: str) -> Iterator[str]:
     """A Secret often holds a whole file or URL, of which a chart repeats a line, or only the password."""
+    if _SHORTEST_WORD <= len(value) < SHORTEST_VALUE:
+        yield from escaped(value)
     for line in (each.strip() for each in value.splitlines()):
         if not line.endswith(":") or line == value.strip():
             yield line
-        passwords = [match[2] for match in _URL_PASSWORD.finditer(line)]
+        passwords = [match[2] for login in (_URL_PASSWORD, _LOGIN_PASSWORD) for match in login.finditer(line)]
         for match in _NAME.finditer(line):
             if is_private_name(match[1]):
                 passwords += re.findall(r"""[^\s"',;&<]+""", line[match.end() : match.end() + 200])[:1]

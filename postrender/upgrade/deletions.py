@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from postrender.config.upgrades import Evidence, Loss, upgrade_rules
 from postrender.context import Context
 from postrender.errors import Error
+from postrender.findings import Finding, FindingType
 from postrender.helm.ownership import KEEP_POLICY, is_kept
 from postrender.manifest.pointer import find, get, get_int, get_text
-from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.resource import CLUSTER_SCOPED, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.upgrade.claims import claims_of
 from postrender.upgrade.decisions import Block, Delete
@@ -38,6 +39,19 @@ def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = Fals
         if (claims := _claims_lost_by_scaling(new, context)) and not _is_allowed(new, context):
             message = f"it gets fewer replicas, and its `whenScaled: Delete` would delete {', '.join(claims)}"
             yield Block(new, f"{message}; to keep them, set that to Retain", ways=(_consent(new),))
+
+
+def warn_of_possible_moves(stream: Stream, context: Context) -> Iterator[Finding]:
+    """If only one version of an object names its namespace, only the release's namespace tells whether it moves."""
+    kinds = set() if context.namespace else {loss.scope.kind for loss in upgrade_rules().losses}
+    for new in stream.select(kinds):
+        old = None if new.hooks or new.kind in CLUSTER_SCOPED else context.revisions.upgraded_from.find(new)
+        if old and old.namespace != new.namespace:
+            message = (
+                f"unless the release is in the namespace {old.namespace or new.namespace}, this is another object, "
+                "and Helm deletes the old one; give --namespace to check that"
+            )
+            yield Finding(FindingType.WARNING, new, message)
 
 
 def _is_allowed(resource: Resource, context: Context) -> bool:

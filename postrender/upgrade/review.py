@@ -10,7 +10,7 @@ from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Resource
 from postrender.manifest.stream import Stream
 from postrender.upgrade.claims import review_claims
 from postrender.upgrade.decisions import Decision, Recreate, Risk
-from postrender.upgrade.deletions import decide_deletions
+from postrender.upgrade.deletions import decide_deletions, warn_of_possible_moves
 from postrender.upgrade.editor import Editor
 from postrender.upgrade.leftovers import list_leftovers
 from postrender.upgrade.pins import pin_respelled_text
@@ -61,6 +61,7 @@ class Review:
             *risks_of_the_release(context),
             *review_claims(stream, context, recreated_in(decisions)),
             *decide_deletions(stream, context),
+            *warn_of_possible_moves(stream, context),
             *list_leftovers(stream, context),
         ]
 

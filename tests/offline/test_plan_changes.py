@@ -2,10 +2,24 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 from support.commands import ok, postrender, rendered, text_of
-from support.objects import binding, configmap, container, crd, hook, job, pod_spec, reading, service, workload
+from support.objects import (
+    binding,
+    claim,
+    configmap,
+    container,
+    crd,
+    hook,
+    job,
+    obj,
+    pod_spec,
+    reading,
+    service,
+    workload,
+)
 
 from postrender.config.load import Config
 from postrender.config.settings import Settings
@@ -121,6 +135,39 @@ def test_a_hook_counts_if_more_than_its_name_changes():
 
     assert not plan(chart("migrate-2", "app:1"), chart("migrate-1", "app:1"))["hasChanges"]
     assert list(changes(chart("migrate", "app:2"), chart("migrate", "app:1")).values()) == [("app:1", "app:2")]
+
+
+@pytest.mark.parametrize("old_images", [{"a": "app:1", "b": "app:2"}, {"b": "app:2"}], ids=["changed", "new"])
+def test_a_hook_counts_although_another_has_its_content(old_images):
+    def chart(images):
+        return [job(name, pod_spec(container(image=image)), hook("pre-upgrade")) for name, image in images.items()]
+
+    objects = plan(chart({"a": "app:2", "b": "app:2"}), chart(old_images))["objects"]
+    assert [each["object"]["name"] for each in objects] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [({"a": 1}, {"a": True}), ({"a": [0]}, {"a": [False]}), ({"a": 1}, {"a": 1, "labels": False})],
+)
+def test_a_value_that_python_takes_for_equal_or_empty_counts(old, new):
+    before, after = ([obj("example.com/v1", "Limit", "main", spec=spec)] for spec in (old, new))
+    assert len(changes(after, before)) == 1
+
+
+def test_a_new_namespace_may_be_a_move_unless_the_releases_is_known():
+    moved = claim()
+    moved["metadata"]["namespace"] = "other"
+    assert changes([moved], [claim()]) == {"metadata.namespace": (None, "other")}
+    assert "Helm deletes the old one; give --namespace" in ok(postrender([moved], previous=[claim()])).stderr
+    assert not plan([moved], [claim()], "--namespace=other")["hasChanges"]
+    assert plan([moved], [claim()], "--namespace=prod")["blocked"]
+
+
+def test_settings_for_releases_are_not_dropped_in_silence():
+    Path("config.yaml").write_text('releases: {"*": {adopt: true}}')
+    (finding,) = plan([service()], [service()], "--config=config.yaml")["findings"]
+    assert finding["type"] == "warning" and "`releases` do not count" in finding["message"]
 
 
 @pytest.mark.parametrize(

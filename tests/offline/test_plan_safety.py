@@ -1,6 +1,8 @@
 """A plan can be posted: it shows no secret, and a chart's text stays text."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 from support.commands import ok, postrender
@@ -58,6 +60,33 @@ def test_what_looks_like_a_password_is_hidden_although_no_secret_has_it(text):
 @pytest.mark.parametrize("line", ["secretName: tls", "password_file: /p", "useToken: true", "app@sha256:" + "a1" * 32])
 def test_what_only_points_to_a_secret_is_shown(line):
     assert Privacy([]).lines([line]) == [line]
+
+
+PHRASE = "tulip over the long fence and far beyond it to the last tulip"
+
+
+@pytest.mark.parametrize(
+    ("value", "repeat"),
+    [
+        (PHRASE, "words: tulip over the long fence and far beyond it to the\n  last tulip"),
+        ("tulip", "run mysql -ptulip"),
+        ("t&lip", "query x=t%26lip"),
+        ("root:tulip-77@tcp(db:3306)/shop", "login tulip-77"),
+    ],
+    ids=["wrapped", "after a short flag", "short and escaped", "in an address with no scheme"],
+)
+def test_a_secrets_value_is_hidden_in_any_form(value, repeat):
+    lines = Privacy([Resource(secret(data={"a": value}))]).lines(["host: db", *repeat.split("\n"), "port: 80"])
+    assert "lip" not in "".join(lines)
+    assert (lines[0], lines[-1]) == ("host: db", "port: 80")
+
+
+def test_a_secrets_value_stays_hidden_after_a_patch_has_replaced_it():
+    chart = [obj("v1", "Secret", "login", stringData={"a": "zebra-77"}), configmap(data={"a": "zebra-77"})]
+    patch = {"target": {"kind": "Secret"}, "patch": [{"op": "replace", "path": "/stringData/a", "value": "other-88"}]}
+    Path("config.yaml").write_text(json.dumps({"patches": [patch]}))
+    text = ok(postrender(chart, "plan", "--config=config.yaml", previous=[configmap()])).stdout
+    assert "data.a" in text and "zebra" not in text
 
 
 def outside_code(markdown):

@@ -62,7 +62,6 @@ def test_a_program_is_found_from_the_files_folder_and_a_typed_one_takes_its_plac
 @pytest.mark.parametrize(
     ("release", "expected"),
     [
-        (None, {"recreate": False, "profiles": ["k3s"]}),
         ("other", {"recreate": False, "profiles": ["k3s"]}),
         ("shop-test", {"recreate": True, "profiles": ["k0s"]}),
         ("shop-prod", {"recreate": False, "profiles": ["k0s"]}),
