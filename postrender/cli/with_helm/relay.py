@@ -5,6 +5,7 @@ It passes the manifests to that postrender, and prints its answer. It runs as a 
 
 import json
 import os
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -25,4 +26,5 @@ def relay(path: str) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # postrender gets Ctrl-C too, and then closes the connection
     sys.exit(relay(sys.argv[1]))
