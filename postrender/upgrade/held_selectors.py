@@ -4,6 +4,7 @@ Its pods carry the old labels beside the chart's. Its Services, budgets and netw
 selectors, so they match old and new pods alike, in the rollout and in a rollback.
 """
 
+from copy import deepcopy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -162,10 +163,20 @@ class HeldSelectors:
     def _undoing_failed_upgrades(self, place: _Place, value: Object) -> Object:
         """Helm's client-side patch leaves a key that a failed upgrade has added, unless the manifest has a null."""
         release = self._context.live
-        if not (release and self._context.baseline.failed and release.rehearsal.flags.patches):
+        if not (release and release.rehearsal.flags.patches and (live := self._context.live_version(place.resource))):
             return value
-        live = self._context.live_version(place.resource)
-        return _with_nulls(value, place.value_in(live)) if live else value
+        if self._context.baseline.failed:
+            return _with_nulls(value, place.value_in(live))
+        return self._as_deployed(place, value) if release.rehearsal.sends_patches else value
+
+    def _as_deployed(self, place: _Place, value: Object) -> Object:
+        """The nulls stay until the object changes, so that the same upgrade again gives the same manifest."""
+        old = self._context.revisions.deployed.find(place.resource)
+        held = Resource(deepcopy(place.resource.data))
+        held.put(place.pointer, value)
+        marked = self._context.baseline.owner.marked
+        is_same = old and _without_nulls(marked(old.data)) == _without_nulls(marked(held.data))
+        return get_map(old.data, place.pointer) if old and is_same else value
 
     @cached_property
     def _chart(self) -> _Chart:

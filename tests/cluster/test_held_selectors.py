@@ -33,9 +33,15 @@ def test_a_service_gets_its_pods_back_after_plain_helm_has_failed_half_applied(r
     ok(release.upgrade(app("Deployment", OLD)))
     assert release.upgrade(app("Deployment", NEW), plain=True).returncode
     assert selectors(release, "deployment") == (OLD, NEW)
+    stored = []
     for _ in range(2):
         ok(release.upgrade(app("Deployment", NEW)))
         assert selectors(release, "deployment") == (OLD, OLD)
+        stored.append(release.manifest())
+    assert stored[0] == stored[1]
+    ok(release.kubectl("delete", "service", "db"))
+    ok(release.upgrade(app("Deployment", NEW)))
+    assert selectors(release, "deployment") == (OLD, OLD)
 
 
 @pytest.mark.both_helms
