@@ -22,12 +22,12 @@ _NEVER_SHOWN = {"binaryData", "stringData", "encryptedData", "kubectl.kubernetes
 _NOT_SECRET = {"", "true", "false"}
 _SHORTEST_WORD = 3  # a shorter value is hidden only where it is the whole of a field or of a setting
 # A name before its value: `name: `, `name=`, `"name":`, `<name>`, `--name `, or a line's first word.
-_NAME = re.compile(r"""(?<![\w.-])([\w.-]++)(\\?["']?[ \t]*+[:=>][ \t]*+|[ \t]++)""")
-_NAME_LINE = re.compile(r"""[\s-]*+["']?(?:name|key)["']?: *+["']?([\w.-]++)["',\s]*+""")
-_OPENS_A_BLOCK = re.compile(r"(?:[|>][-+0-9]*+|[\[{\\])?\s*+")
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*+:)([^\s/]+)(?=@)")
+_NAME = re.compile(r"""(?<![\w.-])([\w.-]+)(\\?["']?[ \t]*[:=>][ \t]*|[ \t]+)""")
+_NAME_LINE = re.compile(r"""[\s-]*["']?(?:name|key)["']?: *["']?([\w.-]+)["',\s]*""")
+_OPENS_A_BLOCK = re.compile(r"(?:[|>][-+0-9]*|[\[{\\])?\s*")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(?=@)")
 # `user:password@host` with no scheme before it, as in Go's address of a database
-_LOGIN_PASSWORD = re.compile(r"(?<![\w.-])([\w.-]++:)([^\s/]{1,200})(?=@)")
+_LOGIN_PASSWORD = re.compile(r"(?<![\w.-])([\w.-]+:)([^\s/]{1,200})(?=@)")
 _BEARER = re.compile(r"\b(Bearer |Basic )[\w.+/=-]{8,}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9+/]{32,}=*")
 _WORD_START = re.compile(r"(?:(?<![^\W_])|(?<=-[A-Za-z]))\S")  # also after a short flag, as in `mysql -pVALUE`
