@@ -91,6 +91,7 @@ def test_a_mistyped_option_that_helm_refuses_gets_a_suggestion(helm):
     ]
 
 
+@pytest.mark.both_helms
 def test_a_chart_may_render_nothing(helm):
     assert load(ok(run(POSTRENDER, "template", "rel", write_chart(Path("chart"), ""))).stdout) == []
 

@@ -72,6 +72,7 @@ def test_a_releases_name_counts_over_a_glob_and_that_over_the_rest(release, expe
     config = {"recreate": False, "profiles": ["k3s"], "releases": releases}
     Path("settings.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     assert read_settings("settings.yaml", release) == expected
+    assert read_settings("settings.yaml", None) == config
 
 
 def test_helm_template_picks_the_settings_of_its_release(helm):
