@@ -44,8 +44,9 @@ def upgrade_crds(invocation: Invocation, command: HelmCommand) -> bool:
             changed, blocks = rehearse_crds(step, rendered)
             if blocks:
                 tell_blocks(step, blocks)
-            if blocks or not changed:
-                return not blocks
+                return False
+            if not changed:
+                return True
             arguments.recreate |= arguments.yes or has_someone_to_ask()  # the question itself comes later
             result, _ = review(step, step.read_manifests())
             if result.blocked:
