@@ -9,6 +9,8 @@ from postrender.helm.command_line import CommandLine, Flag
 from postrender.helm.revisions import Revisions
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import Resource
+from postrender.manifest.stream import Stream
+from postrender.problems import Fix
 
 if TYPE_CHECKING:
     from postrender.helm.live_release import LiveRelease
@@ -42,6 +44,21 @@ class Context(NamedTuple):
         """The flags by which Helm rolls a failed upgrade back."""
         line = self.helm_line
         return [flag for flag in (Flag.ATOMIC, Flag.ROLLBACK_ON_FAILURE) if line and line.is_on(flag)]
+
+    def for_stream(self, stream: Stream, fixes: tuple[Fix, ...] = ()) -> "Context":
+        """For another review of the same release, as if the user had also given the options of these fixes."""
+        flags = [flag for fix in fixes for flag in fix.helm_flags]
+        revisions = Revisions(self.baseline.streams, stream, self.namespace)
+        settings = self.settings._replace(
+            recreate=self.settings.recreate or any(fix.recreate for fix in fixes),
+            strategies=(*self.settings.strategies, *(fix.strategy for fix in fixes if fix.strategy)),
+        )
+        return self._replace(
+            settings=settings,
+            revisions=revisions,
+            helm_line=self.helm_line and self.helm_line.with_flags(flags),
+            live=self.live and self.live.with_flags(flags, self.baseline, revisions),
+        )
 
     def is_as_deployed(self, resource: Resource) -> bool:
         """Whether the object is what every stored revision in view has."""

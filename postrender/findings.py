@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import Any, NamedTuple
 
+from postrender.manifest.pointer import dotted
 from postrender.manifest.resource import Resource
 
 HIDDEN = "(hidden)"
@@ -25,11 +26,16 @@ class FindingType(Enum):
 
 
 class ShownChange(NamedTuple):
-    """A field with its old and new value, safe to print. None is an unset field."""
+    """A field with its old and new value. None is an unset field. `Review.findings` hides what is secret."""
 
     field: str
     old: Any
     new: Any
+    pointer: str = ""
+
+
+def changed_field(pointer: str, old: Any, new: Any) -> ShownChange:
+    return ShownChange(dotted(pointer), old, new, pointer)
 
 
 class Finding(NamedTuple):
@@ -37,7 +43,7 @@ class Finding(NamedTuple):
     resource: Resource | None
     message: str
     changes: tuple[ShownChange, ...] = ()
-    ways: tuple[str, ...] = ()  # commands or options that the user can copy
+    fixes: tuple[str, ...] = ()  # commands or options that the user can copy
     source: str | None = None  # the ConfigMap or Secret behind a checksum or a roll
     details: tuple[str, ...] = ()  # lines that are safe to print, such as the server's reason for each field
     is_ahead_of_helm: bool = False  # whether it tells of a change that postrender makes in the cluster

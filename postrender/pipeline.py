@@ -1,7 +1,5 @@
 """The way of a stream: the filters, and then a decision for each object. `Stream.render` writes the result."""
 
-from typing import NamedTuple
-
 from postrender.config.settings import Skippable
 from postrender.context import Context
 from postrender.filters.bypasses import warn_of_bypasses
@@ -12,39 +10,12 @@ from postrender.filters.patches import apply_patches
 from postrender.findings import Finding, FindingType
 from postrender.manifest.resource import STRATEGY
 from postrender.manifest.stream import Stream
-from postrender.upgrade.decisions import Block, Decision, Patch, Recreate
-from postrender.upgrade.explain import explain
-from postrender.upgrade.ways import Way
+from postrender.problems import Fix, Problem
+from postrender.upgrade.model import Review
 
 
-class Result(NamedTuple):
-    stream: Stream
-    context: Context
-    decisions: list[Decision]
-    notices: list[Finding]  # what is to be said besides the decisions
-
-    @property
-    def findings(self) -> list[Finding]:
-        return explain(self.decisions) + self.notices
-
-    @property
-    def blocked(self) -> bool:
-        return any(isinstance(decision, Block) for decision in self.decisions)
-
-    @property
-    def needs_writes(self) -> bool:
-        """Whether the manifests count on a change to the cluster ahead of Helm."""
-        return any(isinstance(decision, Recreate | Patch) for decision in self.decisions)
-
-    def adding(self, *more: Decision | Finding) -> "Result":
-        return self._replace(
-            decisions=self.decisions + [each for each in more if not isinstance(each, Finding)],
-            notices=self.notices + [each for each in more if isinstance(each, Finding)],
-        )
-
-
-def process(stream: Stream, context: Context) -> Result:
-    notices: list[Block | Finding] = [*warn_of_bypasses(stream, context), *apply_patches(stream, context)]
+def process(stream: Stream, context: Context) -> Review:
+    notices: list[Problem | Finding] = [*warn_of_bypasses(stream, context), *apply_patches(stream, context)]
     if context.config.has_unused_releases:
         message = (
             "the config's `releases` do not count, as no release is named; `postrender plan RELEASE CHART` names one"
@@ -53,29 +24,29 @@ def process(stream: Stream, context: Context) -> Result:
     if Skippable.HOST_PATHS not in context.settings.skip:
         notices += map(_of_host_path, rewrite_host_paths(stream, context))
     if not _needs_decisions(stream, context):
-        return Result(stream, context, [], []).adding(*notices, *_checksums(stream, context))
+        return Review(stream, context, [], []).adding(*notices, *_checksums(stream, context))
 
     from postrender.filters.checksums.rolls import explain_rolls
     from postrender.filters.checksums.string_data import remove_dropped_keys
     from postrender.upgrade.failed_recreates import undo_failed_recreates
-    from postrender.upgrade.review import Review, recreated_in
+    from postrender.upgrade.review import Reviewer, recreated_in
 
-    review = Review(stream, context)
+    review = Reviewer(stream, context)
     review.edit_before_checksums()
     notices += _checksums(stream, context)
-    result = Result(stream, context, [], []).adding(*notices, *review.finish())
+    result = Review(stream, context, [], []).adding(*notices, *review.finish())
     result = result.adding(*undo_failed_recreates(stream, context, result.decisions))
     result = result.adding(*remove_dropped_keys(stream, context, recreated_in(result.decisions)))
     return result.adding(*explain_rolls(stream, context, recreated_in(result.decisions)))
 
 
-def _of_host_path(outcome: Outcome) -> Block | Finding:
+def _of_host_path(outcome: Outcome) -> Problem | Finding:
     match outcome:
         case Moved():
             return Finding(FindingType.REWRITE, outcome.resource, outcome.message)
         case Undecided():
-            ways = (Way("in the config", command=outcome.config_entry),) if outcome.config_entry else ()
-            return Block(outcome.resource, outcome.message, ways=ways)
+            ways = (Fix("in the config", command=outcome.config_entry),) if outcome.config_entry else ()
+            return Problem(outcome.resource, outcome.message, fixes=ways)
     return outcome
 
 

@@ -126,6 +126,8 @@ class Arguments:
             adopt=self.adopt,
             no_checksum=tuple(self.no_checksum),
             live_config=self.live_config_choice,
+            fail_on=frozenset(each.value for each in self.fail_on),
+            has_before=bool(self.before),
             is_plan=self.command is Command.PLAN,
             strategies=tuple(self.strategy),
             allow_delete=tuple(self.allow_delete),

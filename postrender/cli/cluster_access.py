@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from postrender.cli.arguments import Arguments
-from postrender.cli.output.streams import debug
 from postrender.context import Context
 from postrender.errors import Error, MissingProgram
 from postrender.helm.baseline import Baseline, Revision
@@ -23,6 +22,7 @@ from postrender.kube.processes import Children
 from postrender.kube.proxy import Proxy, kubeconfig_in_use
 from postrender.manifest.pointer import get_text
 from postrender.manifest.stream import Stream
+from postrender.output.streams import debug
 
 if TYPE_CHECKING:
     from postrender.kube.cluster import Cluster
@@ -83,8 +83,7 @@ class ClusterAccess:
         """Helm and kubectl start meanwhile. The first request waits for Helm, so that a login asks only once."""
         _ = self.release, self._has_kubectl
 
-    def extend(self, context: Context, stream: Stream, added_flags: list[str]) -> Context:
-        """`added_flags` are Helm's, for a way forward that is being tried."""
+    def extend(self, context: Context, stream: Stream) -> Context:
         from postrender.helm.live_release import LiveRelease
         from postrender.helm.rehearsal import Rehearsal
 
@@ -98,7 +97,7 @@ class ClusterAccess:
         latest, owner = context.baseline.latest, context.baseline.owner
         if not (latest and self._has_kubectl):
             return context
-        line = self._helm_line().with_flags(added_flags)
+        line = self._helm_line()
         flags = HelmFlags.of(line, latest).upgrading_from(context.baseline)
         release = LiveRelease(
             cluster=self.cluster,

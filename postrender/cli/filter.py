@@ -5,17 +5,15 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from postrender.cli.invocation import Invocation
-from postrender.cli.output.notices import notices
-from postrender.cli.output.streams import tell, write_out
-from postrender.cli.review import review
 from postrender.errors import Error
 from postrender.files import write_private
 from postrender.findings import Finding, FindingType
 from postrender.helm.caller import is_helm_4_plugin
 from postrender.helm.command_line import Verb
-from postrender.pipeline import Result
-from postrender.upgrade.decisions import Block
-from postrender.upgrade.ways import Way
+from postrender.output.notices import notices
+from postrender.output.streams import tell, write_out
+from postrender.problems import Fix, Problem
+from postrender.upgrade.model import Review
 
 if TYPE_CHECKING:
     from postrender.helm.live_release import LiveRelease
@@ -36,7 +34,7 @@ def filter_manifests(invocation: Invocation) -> int:
     if arguments.offline and _is_real_upgrade(invocation):
         raise Error("--offline would undo earlier renames, so it is refused under a real `helm upgrade`")
 
-    documents = post_render(invocation, *review(invocation, invocation.read_manifests()))
+    documents = post_render(invocation, *invocation.review(invocation.read_manifests()))
     if documents is None:
         return 1
     write_out(documents)
@@ -44,7 +42,7 @@ def filter_manifests(invocation: Invocation) -> int:
 
 
 def post_render(
-    invocation: Invocation, result: Result, work: "Work | None", before_writing: Callable[[], None] = lambda: None
+    invocation: Invocation, result: Review, work: "Work | None", before_writing: Callable[[], None] = lambda: None
 ) -> list[str] | None:
     """Tells the findings of a review, and does its work. Returns the manifests for Helm, or None if it is blocked."""
     arguments = invocation.arguments
@@ -54,7 +52,7 @@ def post_render(
         before_writing()
         recreator.finish(arguments.timeout)
         has_finished_old_work = True
-        result, work = review(invocation, invocation.read_manifests())
+        result, work = invocation.review(invocation.read_manifests())
     if result.needs_writes and not (release or result.blocked):
         result = result.adding(_work_not_done(invocation, result))
     # Helm deletes whatever a partial stream leaves out, so nothing is written until all of it is sure.
@@ -62,7 +60,7 @@ def post_render(
     if documents and is_helm_4_plugin() and not "".join(documents).strip():
         documents = [NOTHING_RENDERED]
     if arguments.report:
-        from postrender.cli.output.json_report import write_report
+        from postrender.output.json_report import write_report
 
         write_report(result, arguments.report)
     if text := notices(result, arguments.quiet, has_finished_old_work, is_under_helm=bool(invocation.caller)):
@@ -87,17 +85,17 @@ def _is_real_upgrade(invocation: Invocation) -> bool:
     return bool(line and line.changes_cluster and line.verb is Verb.UPGRADE)
 
 
-def _recreator(invocation: Invocation, result: Result, release: "LiveRelease") -> "Recreator":
+def _recreator(invocation: Invocation, result: Review, release: "LiveRelease") -> "Recreator":
     from postrender.recreate.recreator import Recreator
 
     access = invocation.access
     return Recreator(result, release, lambda: access.server_and_context[0], partial(progress, invocation))
 
 
-def _work_not_done(invocation: Invocation, result: Result) -> Block | Finding:
+def _work_not_done(invocation: Invocation, result: Review) -> Problem | Finding:
     """Manifests that count on a recreate must not reach a cluster without it."""
     line, context = invocation.helm_line, result.context
     if line.changes_cluster if line else context.cluster:
         message = "--recreate acts only under a `helm upgrade` whose command line and release postrender can read"
-        return Block(None, message, ways=(Way("with your chart and values", command=context.recreate_command),))
+        return Problem(None, message, fixes=(Fix("with your chart and values", command=context.recreate_command),))
     return Finding(FindingType.NOTE, None, "nothing was changed in the cluster, as this is not a real upgrade")

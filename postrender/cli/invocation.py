@@ -20,10 +20,12 @@ from postrender.helm.command_line import CommandLine
 from postrender.helm.revisions import Revisions
 from postrender.manifest.pointer import Object
 from postrender.manifest.stream import Stream
-from postrender.upgrade.ways import Way
+from postrender.review import review
+from postrender.upgrade.model import Review
 
 if TYPE_CHECKING:
     from postrender.cli.cluster_access import ClusterAccess
+    from postrender.recreate.plan import Work
 
 _MODULES_OF_AN_UPGRADE = (
     "filters.checksums.adoption", "filters.checksums.rolls", "filters.checksums.string_data",
@@ -108,22 +110,20 @@ class Invocation:
             require_helms_target(self.arguments, self.caller, self.access)
         return stream
 
-    def context_for(self, stream: Stream, ways: tuple[Way, ...]) -> Context:
-        """As if the user had also given the options of these ways forward."""
-        baseline, settings = self._baseline, self.arguments.settings()
-        helm_flags = [flag for way in ways for flag in way.helm_flags]
+    def review(self, stream: Stream, is_rollback: bool = False) -> tuple[Review, "Work | None"]:
+        return review(stream, self.context_for(stream)._replace(is_rollback=is_rollback))
+
+    def context_for(self, stream: Stream) -> Context:
+        baseline = self._baseline
         context = Context(
             config=self.config,
-            settings=settings._replace(
-                recreate=settings.recreate or any(way.recreate for way in ways),
-                strategies=(*settings.strategies, *(way.strategy for way in ways if way.strategy)),
-            ),
+            settings=self.arguments.settings(),
             baseline=baseline,
             revisions=Revisions(baseline.streams, stream, baseline.namespace),
-            helm_line=self.helm_line.with_flags(helm_flags) if self.helm_line else None,
+            helm_line=self.helm_line,
         )
         if self._release_name or self._reads_cluster_at_install:
-            return self.access.extend(context, stream, helm_flags)
+            return self.access.extend(context, stream)
         return context
 
     @property
@@ -170,11 +170,10 @@ class Invocation:
 
 def _prepare_for_rehearsal(stream: Stream, config: Config) -> None:
     """Does the importing and parsing that is sure to be needed, while Helm reads the release."""
-    from postrender.config.upgrades import upgrade_rules
 
     for module in _MODULES_OF_AN_UPGRADE:
         import_module(f"postrender.{module}")
-    _ = stream.everything(), config.immutable, config.references, upgrade_rules()
+    _ = stream.everything(), config.immutable, config.references
 
 
 def require_objects(stream: Stream) -> None:

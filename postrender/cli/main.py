@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from postrender import __version__
-from postrender.cli.output.streams import debug, tell, write_out
 from postrender.errors import Error
 from postrender.helm.caller import Caller, find_caller, is_helm_4_command
+from postrender.output.streams import debug, tell, write_out
 
 if TYPE_CHECKING:
     from postrender.cli.arguments import Arguments

@@ -5,19 +5,17 @@ from functools import partial
 
 from postrender.cli.arguments import Arguments
 from postrender.cli.invocation import Invocation, require_objects
-from postrender.cli.output.json_report import write_report
-from postrender.cli.output.notices import by_object, change_lines, notices
-from postrender.cli.output.streams import tell, write_out
 from postrender.cli.question import confirmed
-from postrender.cli.review import review
 from postrender.cli.way_back import way_back
 from postrender.errors import Error
-from postrender.findings import FindingType
+from postrender.findings import FindingType, by_object
 from postrender.manifest.stream import Stream
-from postrender.pipeline import Result
+from postrender.output.json_report import write_report
+from postrender.output.notices import change_lines, notices
+from postrender.output.streams import tell, write_out
 from postrender.recreate.plan import Work
 from postrender.recreate.recreator import Recreator
-from postrender.recreate.rollback import plan_rollback
+from postrender.upgrade.model import Review
 
 _SHOWN = (FindingType.RECREATE, FindingType.PATCH, FindingType.WARNING, FindingType.NOTE)
 
@@ -35,10 +33,10 @@ def recreate(invocation: Invocation) -> int:
 
 def recreate_ahead_of_helm(
     invocation: Invocation,
-    review_now: Callable[[], tuple[Result, Work | None]],
+    review_now: Callable[[], tuple[Review, Work | None]],
     say: Callable[[str], None],
     names_way_back: bool = True,
-) -> tuple[Result, Work | None] | None:
+) -> tuple[Review, Work | None] | None:
     """Shows the work, asks, and does it. Returns the review that it followed, or None if blocked or declined."""
     arguments, access = invocation.arguments, invocation.access
     result, work = review_now()
@@ -74,17 +72,17 @@ def recreate_ahead_of_helm(
     return result, work
 
 
-def _review(invocation: Invocation) -> tuple[Result, Work | None]:
+def _review(invocation: Invocation) -> tuple[Review, Work | None]:
     number, release = invocation.arguments.revision, invocation.access.release
     if number is None:
         require_objects(stream := Stream(invocation.input_text))
         release.installed()
-        return review(invocation, stream)
+        return invocation.review(stream)
     target = release.revision(number or release.installed().number - 1).manifest  # as `helm rollback` reads 0
-    return review(invocation, target, plan_rollback)
+    return invocation.review(target, is_rollback=True)
 
 
-def _summary(result: Result, work: Work) -> list[str]:
+def _summary(result: Review, work: Work) -> list[str]:
     concerned = {finding.resource for finding in result.findings if finding.is_ahead_of_helm}
     concerned.update(work.with_stale_pods)
     lines = []
@@ -92,7 +90,7 @@ def _summary(result: Result, work: Work) -> list[str]:
         if resource and resource in concerned:
             lines.append(f"  {resource.label}")
             for finding in findings:
-                details = [*change_lines(finding), *(f"> {way}" for way in finding.ways)]
+                details = [*change_lines(finding), *(f"> {way}" for way in finding.fixes)]
                 lines += [f"    {finding.message}", *(f"      {line}" for line in details)]
     return lines
 

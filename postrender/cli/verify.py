@@ -4,13 +4,13 @@ import time
 
 from postrender.cli.invocation import Invocation
 from postrender.cli.options import Output
-from postrender.cli.output.streams import write_out
-from postrender.cli.output.style import Style
-from postrender.cli.output.verify_report import Progress, verdict_json, verdict_text
 from postrender.errors import Error
+from postrender.filters.bypassed import bypass_notice
 from postrender.helm.baseline import Revision, Status
+from postrender.output.streams import write_out
+from postrender.output.style import Style
+from postrender.output.verify_report import Progress, verdict_json, verdict_text
 from postrender.recreate.unfinished import UNFINISHED, is_of_earlier_installation, journal_ref, read_journal
-from postrender.upgrade.bypassed import bypass_notice
 from postrender.verify.config import check_config
 from postrender.verify.drift import Drift, Unchecked
 from postrender.verify.leftovers import leftover_drifts

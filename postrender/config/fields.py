@@ -2,8 +2,8 @@
 
 from functools import cache
 
+from postrender.config.kinds import BUILT_IN_GROUPS, MERGE_KEYS
 from postrender.config.load import built_in
-from postrender.config.upgrades import upgrade_rules
 from postrender.manifest.missing_fields import FieldTables
 
 
@@ -11,8 +11,8 @@ from postrender.manifest.missing_fields import FieldTables
 def field_tables() -> FieldTables:
     data = built_in("fields")
     return FieldTables(
-        typed_groups=upgrade_rules().built_in_groups | set(data["typedGroups"]),
-        merge_keys=upgrade_rules().merge_keys,
+        typed_groups=BUILT_IN_GROUPS | set(data["typedGroups"]),
+        merge_keys=MERGE_KEYS,
         second_keys=data["secondKeys"],
         last_wins=frozenset(data["lastWins"]),
         sets=frozenset(data["sets"]),

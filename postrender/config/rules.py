@@ -1,5 +1,6 @@
 """A type for each kind of rule. `parse` takes an entry that has passed the schema."""
 
+from collections.abc import Mapping
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -34,8 +35,8 @@ class Scope(NamedTuple):
 
     kind: str
     group: str | list[str]
-    when: Object
-    unless: Object
+    when: Mapping[str, Any] = {}
+    unless: Mapping[str, Any] = {}
 
     @classmethod
     def parse(cls, entry: Object) -> "Scope":

@@ -80,6 +80,8 @@ class Settings(NamedTuple):
     adopt: bool = False
     no_checksum: tuple[ObjectPattern, ...] = ()
     live_config: bool | None = None  # None if neither --live-config nor --no-live-config is given
+    fail_on: frozenset[str] = frozenset()  # types of findings
+    has_before: bool = False  # whether another post-renderer has run first
     is_plan: bool = False  # a plan also runs the checks that cost requests and change nothing in the output
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.kinds import kind_named
 from postrender.manifest.pods import PodTemplate, embedded_pod_specs
 from postrender.manifest.pointer import Object, find, get_map, get_text, parent
 from postrender.manifest.resource import Resource
@@ -42,7 +42,7 @@ def _script_deletes(script: str, target: Resource) -> bool:
     is_selected_somewhere = False
     for command in _END_OF_COMMAND.split(script):
         words = _WORD.findall(command)
-        is_of_kind = any(upgrade_rules().kind_named(word.partition(".")[0], [target.kind]) for word in words)
+        is_of_kind = any(kind_named(word.partition(".")[0], [target.kind]) for word in words)
         is_selected = is_of_kind and _selects(command, target)
         is_selected_somewhere |= is_selected
         if "delete" in map(str.lower, words):

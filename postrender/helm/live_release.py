@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
-from postrender.helm.baseline import Revision
+from postrender.helm.baseline import Baseline, Revision
 from postrender.helm.caller import Caller
 from postrender.helm.command_line import CommandLine
+from postrender.helm.flags import HelmFlags
 from postrender.helm.hooks import PreUpgradeHooks
 from postrender.helm.ownership import Owner
 from postrender.helm.program import Helm
 from postrender.helm.rehearsal import Rehearsal
+from postrender.helm.revisions import Revisions
 from postrender.kube.cluster import Cluster
 
 
@@ -21,3 +23,8 @@ class LiveRelease(NamedTuple):
     rehearsal: Rehearsal
     hooks: PreUpgradeHooks
     caller: Caller | None
+
+    def with_flags(self, flags: list[str], baseline: Baseline, revisions: Revisions) -> "LiveRelease":
+        line = self.line.with_flags(flags)
+        helm_flags = HelmFlags.of(line, self.latest).upgrading_from(baseline)
+        return self._replace(line=line, rehearsal=Rehearsal(self.cluster, self.owner, revisions, helm_flags))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from postrender.config.fields import field_tables
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.kinds import BUILT_IN_GROUPS, MERGE_KEYS, RETAIN_KEYS
 from postrender.manifest.pointer import Object, get_list, get_map, join
 from postrender.manifest.resource import Resource
 
@@ -14,7 +14,7 @@ _LONGEST_WITH_KNOWN_PAIRS = 12
 
 def is_built_in(resource: Resource) -> bool:
     """Whether Helm sends a strategic merge patch for the object's kind."""
-    return resource.group in upgrade_rules().built_in_groups
+    return resource.group in BUILT_IN_GROUPS
 
 
 def patched(live: Object, old: Object, new: Object, is_strategic: bool) -> Object:
@@ -37,7 +37,7 @@ class MergedList(NamedTuple):
     @classmethod
     def at(cls, holder: str, name: str, live: Object, old: Object, new: Object) -> "MergedList | None":
         """The list `name` in three versions of the map `holder`. None if a patch replaces it as a whole."""
-        merge_keys = upgrade_rules().merge_keys
+        merge_keys = MERGE_KEYS
         if not (merge_key := merge_keys.get(f"{holder}/{name}") or merge_keys.get(name)):
             return None
         live_items, old_items, new_items = (get_list(each, join("", name)) for each in (live, old, new))
@@ -186,6 +186,6 @@ def _merged_map(live: Object, old: Any, new: Object, holder: str | None) -> Obje
             result[key] = merged.by_helm() if merged else value
         else:
             result[key] = value
-    if holder in upgrade_rules().retain_keys and result != live:
+    if holder in RETAIN_KEYS and result != live:
         return {key: value for key, value in result.items() if key in new}
     return result

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from postrender.findings import Finding, FindingType, ShownChange, by_object
 from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.stream import Stream
-from postrender.pipeline import Result
 from postrender.plan.model import Action, Departure, DepartureType, Fold, ObjectPlan, Plan
 from postrender.plan.objects import ObjectPlanner
 from postrender.plan.privacy import Privacy
+from postrender.upgrade.model import Review
 
 _DEPARTURES = {
     FindingType.HOLD: DepartureType.HELD,
@@ -22,7 +22,7 @@ _RANK = {action: rank for rank, action in enumerate(Action)}
 _CHART_FOLDER = re.compile(rf"(?m)(?:^# Source: |{re.escape(HELM_FILENAME)}: ')([^/\s]+)/")
 
 
-def build_plan(result: Result, has_work: bool = False) -> Plan:
+def build_plan(result: Review, has_work: bool = False) -> Plan:
     """`has_work` is whether --recreate has anything to do ahead of Helm."""
     baseline = result.context.baseline
     planner = ObjectPlanner(result)
@@ -83,7 +83,7 @@ def _without_secrets(finding: Finding, privacy: Privacy) -> Finding:
         return finding._replace(message=privacy.name(finding.message))
     changes = (
         ShownChange(privacy.name(field), privacy.anywhere(old), privacy.anywhere(new))
-        for field, old, new in finding.changes
+        for field, old, new, _ in finding.changes
     )
     return finding._replace(changes=tuple(changes))
 

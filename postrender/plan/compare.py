@@ -3,8 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
+from postrender.config.kinds import MERGE_KEYS
 from postrender.config.plans import plan_rules
-from postrender.config.upgrades import upgrade_rules
 from postrender.filters.checksums.dependencies import DEPENDS_ON, OPT
 from postrender.findings import HIDDEN
 from postrender.manifest.fields import Difference, Path, changed_fields, field_name
@@ -29,7 +29,7 @@ def compare(old: Resource | None, new: Resource) -> Comparison:
     """With no old version, every field of the new one differs."""
     before = _Parts(old)
     after = _Parts(new)
-    merge_keys = upgrade_rules().merge_keys
+    merge_keys = MERGE_KEYS
     folded: dict[Fold, list[Difference]] = {}
     for fold, path in (before.folded | after.folded) if old else ():
         difference = Difference(path, before.folded.get((fold, path)), after.folded.get((fold, path)))

@@ -13,22 +13,21 @@ from postrender.manifest.fields import Difference, field_name
 from postrender.manifest.pointer import steps
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Document
-from postrender.pipeline import Result
 from postrender.plan.compare import Comparison, compare, is_record, shown
 from postrender.plan.drift import drifted_fields, read_live_objects
 from postrender.plan.model import Action, FieldChange, Fold, ObjectPlan
 from postrender.plan.privacy import Privacy
-from postrender.redact import secrets_in
-from postrender.upgrade.decisions import Delete, Recreate
+from postrender.redact.values import secrets_in
+from postrender.upgrade.model import Review
 
 
 class ObjectPlanner:
     """`plan_objects` fills `version_labels` and `other_hooks`."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Review) -> None:
         self._result = result
         self._context = result.context
-        self._recreated = {each.resource for each in result.decisions if isinstance(each, Recreate)}
+        self._recreated = {each.resource for each in result.recreates}
         latest = result.context.baseline.latest
         self.follows_failure = bool(latest and latest.status is not Status.DEPLOYED)
         self.version_labels: dict[str, FieldChange] = {}
@@ -107,7 +106,7 @@ class ObjectPlanner:
 
     def _plan_dropped(self) -> Iterator[ObjectPlan]:
         context = self._context
-        deleted = [each.resource for each in self._result.decisions if isinstance(each, Delete)]
+        deleted = self._result.deleted
         yield from (ObjectPlan(old, Action.DELETE) for old in deleted)
         identities = {old.identity(context.namespace) for old in deleted}
         for old in context.revisions.upgraded_from.dropped(bool(context.config.patches)):
@@ -151,7 +150,7 @@ class ObjectPlanner:
         return tuple(shown(difference, resource, self.privacy) for difference in differences)
 
 
-def secrets_in_view(result: Result) -> list[Resource]:
+def secrets_in_view(result: Review) -> list[Resource]:
     """Those of the input and of the stored revisions, with their hooks."""
     baseline = result.context.baseline
     streams = [result.stream, *baseline.streams, *([baseline.latest.hooks] if baseline.latest else [])]

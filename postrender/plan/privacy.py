@@ -15,7 +15,7 @@ from postrender.findings import HIDDEN
 from postrender.manifest.fields import Item, Path
 from postrender.manifest.pointer import get_text
 from postrender.manifest.resource import Resource
-from postrender.redact import SHORTEST_VALUE, SecretValues, escaped, spellings_in
+from postrender.redact.values import SHORTEST_VALUE, SecretValues, escaped, spellings_in
 
 _PUBLIC_IN_A_SECRET: tuple[Path, ...] = (("apiVersion",), ("type",), ("immutable",), ("metadata", "labels"))
 _NEVER_SHOWN = {"binaryData", "stringData", "encryptedData", "kubectl.kubernetes.io/last-applied-configuration"}

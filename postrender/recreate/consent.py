@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from postrender.config.rules import Strategy
 from postrender.context import Context
 from postrender.manifest.pointer import get_list
+from postrender.problems import Problem, by_strategy
 from postrender.recreate.prepare import Prepared
 from postrender.recreate.tables import recreate_rules
-from postrender.upgrade.decisions import Block
 from postrender.upgrade.policy import Policy
-from postrender.upgrade.ways import by_strategy
 
 
-def blocks_for_consent(one: Prepared, context: Context) -> Iterator[Block]:
+def blocks_for_consent(one: Prepared, context: Context) -> Iterator[Problem]:
     policy = Policy(one.new, context)
     if policy.asked is not Strategy.RECREATE and (costs := list(_costs(one, context))):
         option = by_strategy(one.new, Strategy.RECREATE).words
         message = f"if it is recreated, {'; and '.join(costs)}. That needs a strategy which names it, such as {option}"
-        yield Block(one.new, message, one.decision.changes, ways=policy.ways(Strategy.RECREATE, Strategy.HOLD))
+        yield Problem(one.new, message, one.decision.changes, fixes=policy.fixes(Strategy.RECREATE, Strategy.HOLD))
 
 
 def _costs(one: Prepared, context: Context) -> Iterator[str]:

@@ -11,17 +11,16 @@ from postrender.kube.server import in_all_namespaces
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text
 from postrender.manifest.pruning import pruned_fields
 from postrender.manifest.resource import ObjectRef, Resource
+from postrender.problems import Fix, Problem, pattern_of
 from postrender.recreate.waiting import wait_for
 from postrender.recreate.writer import Writer
-from postrender.upgrade.decisions import Block
-from postrender.upgrade.ways import Way, pattern_of
 
 _SCHEMA = "/schema/openAPIV3Schema"
 
 
 class NewCrds(NamedTuple):
     changed: list[Resource]
-    blocks: list[Block]
+    blocks: list[Problem]
 
 
 def review_crds(
@@ -40,13 +39,13 @@ def review_crds(
             applied = Resource(cluster.dry_run.apply(_without_status(new), force=True))
         except ApiError as error:
             fields = tuple(cause.field for cause in error.causes)
-            blocks.append(Block(new, f"the server refuses it: {error.why}", details=fields))
+            blocks.append(Problem(new, f"the server refuses it: {error.why}", details=fields))
             continue
         if _content(applied) == _content(live):
             continue
         changed.append(new)
         if (release := live.annotations.get(RELEASE_NAME)) and not owner.owns(live):
-            blocks.append(Block(new, f"it belongs to the release {release}; upgrade that, and not this CRD"))
+            blocks.append(Problem(new, f"it belongs to the release {release}; upgrade that, and not this CRD"))
         elif live.uid and not any(pattern.matches(new) for pattern in allow_delete):
             blocks += _data_loss_blocks(new, applied, live, cluster)
     return NewCrds(changed, blocks)
@@ -73,22 +72,22 @@ def _versions(definition: Resource) -> dict[str, Object]:
     return {get_text(each, "/name"): each for each in get_list(definition.data, "/spec/versions")}
 
 
-def _stored_versions_block(new: Resource, live: Resource) -> Block | None:
+def _stored_versions_block(new: Resource, live: Resource) -> Problem | None:
     if dropped := [each for each in get_list(live.data, "/status/storedVersions") if each not in _versions(new)]:
-        return Block(new, f"it drops the version {', '.join(dropped)}, in which objects may still be stored")
+        return Problem(new, f"it drops the version {', '.join(dropped)}, in which objects may still be stored")
     return None
 
 
-def _data_loss_blocks(new: Resource, applied: Resource, live: Resource, cluster: Cluster) -> Iterator[Block]:
-    consent = (Way("let the data go", allow_delete=pattern_of(new)),)
+def _data_loss_blocks(new: Resource, applied: Resource, live: Resource, cluster: Cluster) -> Iterator[Problem]:
+    consent = (Fix("let the data go", allow_delete=pattern_of(new)),)
     try:
         lost = _lost_fields(applied, live, cluster)
     except ApiError as error:
-        yield Block(new, f"its schema changes, and may drop stored data: postrender {error}", ways=consent)
+        yield Problem(new, f"its schema changes, and may drop stored data: postrender {error}", fixes=consent)
         return
     if lost:
         details = tuple(f"{field}, as in {example}" for field, example in sorted(lost.items()))
-        yield Block(new, "its new schema would drop fields that stored objects have", details=details, ways=consent)
+        yield Problem(new, "its new schema would drop fields that stored objects have", details=details, fixes=consent)
 
 
 def _lost_fields(applied: Resource, live: Resource, cluster: Cluster) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
 
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.kinds import ALLOCATED
 from postrender.kube.admission import described, why_refused
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason
@@ -125,7 +125,7 @@ def _owned_if_readable(cluster: Cluster, owner: Resource, kind: str) -> list[Res
 def _without_own_addresses(new: Resource, live: Resource) -> Resource:
     """The old Service still holds these, and the server would refuse them before it checks anything else."""
     trial = Resource(deepcopy(new.data))
-    allocated = upgrade_rules().allocated[new.kind]
+    allocated = ALLOCATED[new.kind]
     freed = {value for pattern in allocated for _, value in find(live.data, pattern)} - {"None"}
     for pointer, value in (found for pattern in allocated for found in find(new.data, pattern)):
         if value in freed:

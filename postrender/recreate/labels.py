@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.kinds import POD_SELECTORS
 from postrender.manifest.pointer import Object, find, get_list, get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.selector import selects, terms
@@ -17,7 +17,7 @@ def relabelled(labels: Object, changes: Object) -> Object:
 
 def pod_selectors(resource: Resource) -> Iterator[tuple[str, Object]]:
     """Each selector of pods in the object, with its pointer."""
-    for rule in upgrade_rules().pod_selectors:
+    for rule in POD_SELECTORS:
         if (rule.kind.kind, rule.kind.group) == (resource.kind, resource.group):
             yield from (found for path in rule.paths for found in find(resource.data, path) if type(found[1]) is dict)
 

@@ -8,7 +8,7 @@ from postrender.kube.dependents import Dependents
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.index import Index
 from postrender.manifest.resource import Resource
-from postrender.pipeline import Result
+from postrender.problems import Problem
 from postrender.recreate.caveats import caveats_of
 from postrender.recreate.consent import blocks_for_consent
 from postrender.recreate.owned import pods_of_stateful_set
@@ -16,7 +16,8 @@ from postrender.recreate.pod_plan import PodPlanner
 from postrender.recreate.preflight import blocks_for_a_batch, blocks_for_the_journal, blocks_for_the_upgrade
 from postrender.recreate.prepare import Prepared, Preparer
 from postrender.recreate.stale_pods import StalePods
-from postrender.upgrade.decisions import Block, Ignore, Patch, Recreate
+from postrender.upgrade.decisions import Patch
+from postrender.upgrade.model import Review
 
 
 class Work(NamedTuple):
@@ -27,25 +28,25 @@ class Work(NamedTuple):
     with_stale_pods: list[Resource]
 
 
-def plan_work(result: Result, release: LiveRelease) -> tuple[Result, Work | None]:
+def plan_work(result: Review, release: LiveRelease) -> tuple[Review, Work | None]:
     """Returns the result with the warnings and blocks of the work, and the work if there is any."""
-    stream, context, decisions, _ = result
-    if doubts := list(blocks_for_the_upgrade(decisions, context)):
+    stream, context = result.stream, result.context
+    if doubts := list(blocks_for_the_upgrade(result)):
         return result.adding(*doubts) if result.needs_writes else result, None
     if result.blocked:
         return result, None
 
-    recreates = [each for each in decisions if isinstance(each, Recreate)]
-    patches = [each for each in (*decisions, *(one.patch for one in recreates)) if isinstance(each, Patch)]
+    recreates = result.recreates
+    patches = result.patches
     batches = Preparer(stream, context, release, Dependents(release.cluster)).batches(recreates)
-    found: list[Block | Finding] = []
+    found: list[Problem | Finding] = []
     for batch, group in batches:
         found += blocks_for_a_batch(batch, group, release.cluster, context)
         found += [block for one in group for block in blocks_for_consent(one, context)]
         found += [caveat for one in group for caveat in caveats_of(one, context)]
     work = Work([group for _, group in batches], patches, [])
     recreated = {one.new: one for group in work.groups for one in group}
-    ignored = {each.resource for each in decisions if isinstance(each, Ignore)}
+    ignored = result.ignored
     planner = PodPlanner(Index(stream.sent_by_helm(), context.namespace), context, release)
     for new in stream.select({"StatefulSet"}):
         if new.group != "apps" or new.hooks or new in ignored:

@@ -12,16 +12,15 @@ from postrender.kube.errors import ApiError, Reason
 from postrender.kube.evictions import DryRunEvictions, allows_none, allows_now, budgets_of
 from postrender.manifest.index import Index
 from postrender.manifest.resource import Resource
+from postrender.problems import Fix, Problem
 from postrender.recreate.stale_pods import StalePods, helm_rolls, is_ready
 from postrender.recreate.successors import obstacle_to_coming_back, still_to_be_created
-from postrender.upgrade.decisions import Block
 from postrender.upgrade.policy import Policy
-from postrender.upgrade.ways import Way
 
 
 class PodPlan(NamedTuple):
     replaces: bool
-    found: list[Block | Finding]
+    found: list[Problem | Finding]
 
 
 class PodPlanner:
@@ -31,7 +30,7 @@ class PodPlanner:
         self._release = release
 
     def plan(self, stale: StalePods, new: Resource, is_recreated: bool) -> PodPlan:
-        found: list[Block | Finding] = [self._left_alone(stale, new)] if stale.left_alone else []
+        found: list[Problem | Finding] = [self._left_alone(stale, new)] if stale.left_alone else []
         if not (stale.without_claim or stale.with_old_name):
             return PodPlan(False, found)
         rolls = helm_rolls(new, stale.stateful_set, self._release)
@@ -49,7 +48,7 @@ class PodPlanner:
             message += ". They stay for now; once Helm has changed their template, run the same command again"
             return PodPlan(False, [*found, Finding(FindingType.WARNING, new, message)])
         message += ". Mend that first"
-        return PodPlan(False, [*found, Block(new, message, ways=self._ways(stale, new, is_recreated))])
+        return PodPlan(False, [*found, Problem(new, message, fixes=self._ways(stale, new, is_recreated))])
 
     def _obstacle(self, stale: StalePods, pods: list[Resource], rolls: bool, is_recreated: bool) -> str | None:
         cluster = self._release.cluster
@@ -66,15 +65,15 @@ class PodPlanner:
         except ApiError as error:
             return f"postrender {described(error)}"
 
-    def _ways(self, stale: StalePods, new: Resource, is_recreated: bool) -> tuple[Way, ...]:
+    def _ways(self, stale: StalePods, new: Resource, is_recreated: bool) -> tuple[Fix, ...]:
         if self._context.is_rollback:
             return ()
         strategy = Strategy.HOLD if is_recreated else Strategy.IGNORE
         effect = "upgrade all the rest first; then run the command again without this"
-        ways = [way._replace(effect=effect) for way in Policy(new, self._context).ways(strategy)]
+        ways = [way._replace(effect=effect) for way in Policy(new, self._context).fixes(strategy)]
         if stale.failing:
             effect = "once the template is mended, as the controller does not replace a pod that is not ready"
-            ways.append(Way(effect, command=self._delete_command(stale.failing[0])))
+            ways.append(Fix(effect, command=self._delete_command(stale.failing[0])))
         return tuple(ways)
 
     def _left_alone(self, stale: StalePods, new: Resource) -> Finding:
@@ -83,7 +82,7 @@ class PodPlanner:
             f"{', '.join(pod.name for pod in stale.left_alone)}; delete them one at a time, in this order, "
             "when you are ready"
         )
-        return Finding(FindingType.WARNING, new, message, ways=(self._delete_command(stale.left_alone[0]),))
+        return Finding(FindingType.WARNING, new, message, fixes=(self._delete_command(stale.left_alone[0]),))
 
     def _delete_command(self, pod: Resource) -> str:
         return self._context.connection.suggest_kubectl(pod.namespace, "delete", "pod", pod.name)

@@ -3,7 +3,7 @@
 from itertools import chain
 from typing import NamedTuple
 
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.rules import Scope
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.live_release import LiveRelease
@@ -23,6 +23,24 @@ from postrender.recreate.selecting import Selecting
 from postrender.recreate.tables import recreate_rules
 from postrender.upgrade.decisions import Recreate
 from postrender.upgrade.judge import objection_to_creating
+
+
+class HandoverRule(NamedTuple):
+    """How a recreated workload takes its pods back."""
+
+    scope: Scope
+    pause_fields: Object  # values under which its controller starts no rollout
+    through_replica_sets: bool = False
+    names_revisions: bool = False
+
+
+# A DaemonSet needs no entry: it knows its current pods by a generation number, which the new one inherits.
+HANDOVERS = [
+    HandoverRule(Scope("Deployment", "apps"), {"/spec/paused": True}, through_replica_sets=True),
+    HandoverRule(Scope("StatefulSet", "apps"), {"/spec/updateStrategy": {"type": "OnDelete"}}, names_revisions=True),
+]
+# The kinds in apps/v1 that adopt any pod which matches their selector and has no owner.
+ADOPTERS = ["DaemonSet", "ReplicaSet"]
 
 
 class Prepared(NamedTuple):
@@ -91,7 +109,7 @@ class Preparer:
             raise Error(f"{new.label} has just been deleted by someone else; run the command again")
         live = Resource(data)
         workload = None if decision.takes_new_form else self._context.config.workload_of(new)
-        handover = next((each for each in upgrade_rules().handovers if each.scope.covers(live)), None)
+        handover = next((each for each in HANDOVERS if each.scope.covers(live)), None)
         via_sets = bool(handover and handover.through_replica_sets)
         kinds = (workload and workload.rule.owns) or []
         replica_sets, holders = [], [live]
@@ -185,7 +203,7 @@ class Preparer:
     def _has_rival(self, one: Prepared, group: list[Prepared]) -> bool:
         if not one.pods:
             return False
-        adopters = upgrade_rules().adopters
+        adopters = ADOPTERS
         own = {each.uid for each in [one.live, *one.replica_sets]}
         kinds = (ObjectRef("apps/v1", kind, one.live.namespace) for kind in adopters)
         live = [each for kind in kinds for each in self._selecting.all_of(kind)]

@@ -11,7 +11,6 @@ from postrender.manifest.index import Index
 from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get_text
 from postrender.manifest.resource import Resource
-from postrender.pipeline import Result
 from postrender.recreate.batch import Batch
 from postrender.recreate.journal import Journal
 from postrender.recreate.local_files import LocalFiles
@@ -21,11 +20,12 @@ from postrender.recreate.prepare import Prepared, Preparer
 from postrender.recreate.resume import reconcile_journal
 from postrender.recreate.steps import Steps
 from postrender.recreate.unfinished import read_journal
+from postrender.upgrade.model import Review
 
 
 class Recreator:
     def __init__(
-        self, result: Result, release: LiveRelease, server: Callable[[], str], say: Callable[[str], None]
+        self, result: Review, release: LiveRelease, server: Callable[[], str], say: Callable[[str], None]
     ) -> None:
         self._stream = result.stream
         self._context = result.context

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.kinds import POD_SELECTORS
 from postrender.helm.live_release import LiveRelease
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.index import Index
@@ -65,7 +65,7 @@ class Selecting:
         return True
 
     def _others(self, workload: Resource) -> list[Resource]:
-        kinds = (rule.kind._replace(namespace=workload.namespace) for rule in upgrade_rules().pod_selectors)
+        kinds = (rule.kind._replace(namespace=workload.namespace) for rule in POD_SELECTORS)
         return [other for kind in kinds for other in self.all_of(kind) if other.uid != workload.uid]
 
     def _list(self, kind: ObjectRef) -> list[Resource]:

@@ -12,8 +12,7 @@ from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import Object, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.upgrade.decisions import Block
-from postrender.upgrade.ways import Way
+from postrender.problems import Fix, Problem
 
 UNFINISHED = "a recreate of this release is under way, or was interrupted"
 INSTALLED_AT = "postrender/installed-at"
@@ -43,20 +42,20 @@ def is_of_earlier_installation(journal: Object, latest: Revision) -> bool:
     return created.timestamp() < nanoseconds // 10**9
 
 
-def notice_unfinished_work(release: LiveRelease, context: Context) -> Iterator[Block | Finding]:
+def notice_unfinished_work(release: LiveRelease, context: Context) -> Iterator[Problem | Finding]:
     if not (journal := read_journal(release.cluster, release.owner)):
         return
     if is_of_earlier_installation(journal, release.latest):
         message = "an earlier installation left an unfinished recreate, which is never finished; delete any pods of it"
-        yield Finding(FindingType.WARNING, None, message, ways=(context.delete_command(Resource(journal)),))
+        yield Finding(FindingType.WARNING, None, message, fixes=(context.delete_command(Resource(journal)),))
         return
     ways = (
-        Way("finish it first", recreate=True),
-        Way("with your chart and values; or: make recreate", command=context.recreate_command),
+        Fix("finish it first", recreate=True),
+        Fix("with your chart and values; or: make recreate", command=context.recreate_command),
     )
     if context.settings.recreate:
         yield Finding(FindingType.WARNING, None, f"{UNFINISHED}; the upgrade finishes that first, and plans again")
     elif get_text(journal, "/data/batch"):
-        yield Block(None, UNFINISHED, ways=ways)
+        yield Problem(None, UNFINISHED, fixes=ways)
     else:  # between two batches every object is whole, so Helm can do no harm
-        yield Finding(FindingType.WARNING, None, UNFINISHED, ways=tuple(map(str, ways)))
+        yield Finding(FindingType.WARNING, None, UNFINISHED, fixes=tuple(map(str, ways)))

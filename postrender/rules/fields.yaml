@@ -1,7 +1,7 @@
 # How the API server stores the fields of a manifest. A config file cannot add to these tables.
-# An entry names a field as `key`, `parent/key` or `parent/*`. The keys of lists are `mergeKeys` in upgrades.yaml.
+# An entry names a field as `key`, `parent/key` or `parent/*`. The keys of lists are MERGE_KEYS in config/kinds.py.
 
-# Besides `builtInGroups` in upgrades.yaml, the groups whose objects pass through Go types.
+# Besides BUILT_IN_GROUPS in config/kinds.py, the groups whose objects pass through Go types.
 # There the server drops an empty value, or puts a default in its place. A custom resource keeps it.
 typedGroups: [apiregistration.k8s.io]
 

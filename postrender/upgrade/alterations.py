@@ -5,7 +5,6 @@ from copy import deepcopy
 from typing import TYPE_CHECKING
 
 from postrender.config.fields import field_tables
-from postrender.config.upgrades import upgrade_rules
 from postrender.helm.three_way import Pair, is_built_in, patched
 from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
 from postrender.manifest.merge import merge_patch, patch_of
@@ -20,6 +19,26 @@ if TYPE_CHECKING:
     from postrender.helm.live_release import LiveRelease
 
 _INDEX = re.compile(r"/\d+(?=/|$)")
+
+
+_HANDLERS = ["exec", "httpGet", "tcpSocket", "grpc", "sleep"]
+# The fields of which a map may have only one, by the key of the map or of its list.
+EXCLUSIVE_FIELDS = {
+    "env": ["value", "valueFrom"],
+    "valueFrom": ["configMapKeyRef", "secretKeyRef", "fieldRef", "resourceFieldRef", "fileKeyRef"],
+    "volumeMounts": ["subPath", "subPathExpr"],
+    **dict.fromkeys(("livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop"), _HANDLERS),
+    "volumes": [
+        "awsElasticBlockStore", "azureDisk", "azureFile", "cephfs", "cinder", "configMap", "csi", "downwardAPI",
+        "emptyDir", "ephemeral", "fc", "flexVolume", "gcePersistentDisk", "gitRepo", "glusterfs", "hostPath", "image",
+        "iscsi", "nfs", "persistentVolumeClaim", "portworxVolume", "projected", "rbd", "secret", "vsphereVolume",
+    ],
+    "resourceClaims": ["resourceClaimName", "resourceClaimTemplateName"],
+    "spec": ["minAvailable", "maxUnavailable"],
+    "defaultBackend": ["service", "resource"],
+    "port": ["name", "number"],
+    "clientConfig": ["url", "service"],
+}  # fmt: skip
 
 
 def alteration_of(policy: Policy, refused: Refused | None, release: "LiveRelease") -> Altered | None:
@@ -107,7 +126,7 @@ def _collision(resource: Resource, refused: Refused, release: "LiveRelease") -> 
 
 
 def _exclusive_fields(pair: Pair) -> list[str]:
-    return upgrade_rules().exclusive_fields.get(pair.holder, [])
+    return EXCLUSIVE_FIELDS.get(pair.holder, [])
 
 
 def _rivals(pair: Pair) -> list[str]:

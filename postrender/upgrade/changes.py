@@ -6,12 +6,11 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from postrender.config.rules import ChangeType, ImmutableRule
-from postrender.findings import ShownChange
+from postrender.findings import ShownChange, changed_field
 from postrender.manifest.differences import differences
-from postrender.manifest.pointer import Object, dotted, find, get, is_within, join, parent, steps
+from postrender.manifest.pointer import Object, find, get, is_within, join, parent, steps
 from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import Resource
-from postrender.redact import Redactor
 
 # For a kind with no table entry, where only a server can judge.
 EVERY_FIELD = ImmutableRule.parse(
@@ -78,11 +77,8 @@ def immutable_values(resource: Resource, rules: list[ImmutableRule]) -> Object:
     return {field: value for field, value in values.items() if value is not None}
 
 
-def shown_changes(redactor: Redactor, resource: Resource, changes: list[Change]) -> tuple[ShownChange, ...]:
-    return tuple(
-        ShownChange(dotted(pointer), redactor.field(resource, pointer, old), redactor.field(resource, pointer, new))
-        for pointer, old, new, *_ in changes
-    )
+def shown_changes(changes: list[Change]) -> tuple[ShownChange, ...]:
+    return tuple(changed_field(each.pointer, each.old, each.new) for each in changes)
 
 
 def comparable(resource: Resource) -> Object:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from postrender.context import Context
 from postrender.errors import Error
-from postrender.findings import Finding, FindingType, ShownChange
+from postrender.findings import Finding, FindingType, changed_field
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.merge import patch_of
-from postrender.manifest.pointer import Object, dotted, find, get, get_text
+from postrender.manifest.pointer import Object, find, get, get_text
 from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
@@ -73,7 +73,7 @@ def _growth(
             yield Finding(FindingType.WARNING, owner, message)
     if context.settings.recreate and context.settings.grow_claims:
         for claim in growable:
-            change = ShownChange(dotted(_SIZE), get(claim.data, _SIZE), size)
+            change = changed_field(_SIZE, get(claim.data, _SIZE), size)
             yield Patch(claim, patch, "grown ahead of Helm; this cannot be undone", (change,))
     elif growable:
         names = [claim.name for claim in growable]
@@ -82,7 +82,7 @@ def _growth(
         )
         ways = ("--recreate --grow-claims  # let postrender grow them", command)
         message = f"these claims are smaller than their template's {size}: {', '.join(names)}"
-        yield Finding(FindingType.WARNING, owner, message, ways=ways)
+        yield Finding(FindingType.WARNING, owner, message, fixes=ways)
 
 
 def _cannot_follow(owner: Resource, template: Object, claims: list[Resource]) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.kinds import kind_named
 from postrender.manifest.index import Index
 from postrender.manifest.pods import embedded_pod_specs
 from postrender.manifest.pointer import Object, find, get_text
@@ -72,13 +72,13 @@ class Command:
             return False
         is_elsewhere = self._namespace not in (None, target.namespace or self._own_namespace)
         parts = {part for word in words - {target.chart_name} for part in re.split(r"[-_.]", word)}
-        return not is_elsewhere and any(upgrade_rules().kind_named(part, [target.kind]) for part in parts)
+        return not is_elsewhere and any(kind_named(part, [target.kind]) for part in parts)
 
     def _mentions(self, index: Index) -> dict[_Span, Resource]:
         """The objects that the text names, by the position of the name, from left to right."""
         mentions = {}
         for span, kind_word in sorted(_names_with_kinds(self.text)):
-            kind = upgrade_rules().kind_named(kind_word, index.kinds)
+            kind = kind_named(kind_word, index.kinds)
             if kind and self._can_name(kind) and self._namespace is not None:
                 target = index.find(kind, self.text[slice(*span)], self._namespace)
                 if target and target is not self.resource:

@@ -1,22 +1,24 @@
 """Turns a verdict into a decision. It edits nothing, and its requests are reads and dry runs."""
 
-from postrender.config.rules import Strategy
-from postrender.config.upgrades import upgrade_rules
+from typing import NamedTuple
+
+from postrender.config.rules import Scope, Strategy
 from postrender.context import Context
 from postrender.findings import ShownChange
 from postrender.kube.errors import Reason
-from postrender.manifest.pointer import dotted, get
+from postrender.manifest.pointer import Object, dotted, get
 from postrender.manifest.stream import Stream
-from postrender.redact import Redactor
+from postrender.problems import Problem, Severity
+from postrender.redact.server_messages import conflict_lines
+from postrender.redact.values import Redactor
 from postrender.upgrade import blocks, refusals
 from postrender.upgrade.changes import shown_changes
-from postrender.upgrade.decisions import Block, Decision, Hold, Keep, Patch, Recreate, Rename, Risk, Unjudged
+from postrender.upgrade.decisions import Decision, Hold, Keep, Patch, Recreate, Rename, Unjudged
 from postrender.upgrade.hold import Holds
 from postrender.upgrade.mends import mend_for
 from postrender.upgrade.names import new_name
 from postrender.upgrade.obstacles import obstacles_to_recreating
 from postrender.upgrade.policy import Policy
-from postrender.upgrade.reasons import conflict_lines
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
 from postrender.upgrade.verdicts import (
     Accepted,
@@ -36,6 +38,31 @@ _EDITS = {
     Alteration.WRONG_MERGE: "a list is rewritten with the same effect, as Helm cannot handle a key that repeats",
     Alteration.COLLISION: "a field of the live object is set to null, as it excludes a field of the chart",
 }
+
+
+class LivePatch(NamedTuple):
+    scope: Scope
+    field: str
+    patch: Object
+
+
+# The server fills in `field`, and then refuses it beside the new type. Helm cannot remove a field that it never set.
+LIVE_PATCHES = [
+    LivePatch(
+        Scope("Deployment", "apps", when={"/spec/strategy/type": "Recreate", "/spec/strategy/rollingUpdate": None}),
+        "/spec/strategy/rollingUpdate",
+        {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}},
+    ),
+    LivePatch(
+        Scope(
+            "StatefulSet",
+            "apps",
+            when={"/spec/updateStrategy/type": "OnDelete", "/spec/updateStrategy/rollingUpdate": None},
+        ),
+        "/spec/updateStrategy/rollingUpdate",
+        {"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": None}}},
+    ),
+]
 
 
 class Decider:
@@ -66,7 +93,7 @@ class Decider:
             case Foreign():
                 return self._unless_resolved(blocks.foreign(resource, verdict), policy, verdict)
 
-    def _for_altered(self, policy: Policy, verdict: Altered, may_edit: bool) -> Hold | Patch | Block | Risk:
+    def _for_altered(self, policy: Policy, verdict: Altered, may_edit: bool) -> Hold | Patch | Problem:
         resource = policy.resource
         fields = "; ".join(verdict.fields)
         if verdict.edit and may_edit and not self._context.is_rollback:  # a rollback runs no post-renderer
@@ -81,16 +108,15 @@ class Decider:
         if not reason and verdict.why is not Alteration.PRUNED_BEFORE:
             return block
         message = f"{block.message}. It is not blocked, as {reason or 'the deployed manifest has the field too'}"
-        commands = tuple(way for way in block.ways if way.command)
+        commands = tuple(way for way in block.fixes if way.command)
         may_fail = verdict.why in (Alteration.WRONG_MERGE, Alteration.COLLISION)
-        return Risk(
-            resource, message, (), block.details, commands, may_fail, may_differ_from_chart=may_fail or not reason
-        )
+        severity = Severity.MAY_FAIL if may_fail else Severity.WARNING if reason else Severity.MAY_DIFFER
+        return Problem(resource, message, (), block.details, commands, severity)
 
     def _for_immutable(self, policy: Policy, verdict: Immutable, may_edit: bool) -> Decision:
         resource = policy.resource
         context = self._context
-        shown = shown_changes(self._redactor, resource, verdict.changes)
+        shown = shown_changes(verdict.changes)
         strategies = policy.strategies(verdict.changes, _is_idle(policy, verdict))
         for strategy in [Strategy.RECREATE] if context.is_rollback else strategies:
             if strategy is Strategy.HOLD and may_edit and (hold := self._holds.of(policy, verdict, shown)):
@@ -132,19 +158,18 @@ class Decider:
         return self._unless_resolved(block, policy, verdict)
 
     def _unless_resolved(
-        self, block: Block, policy: Policy, verdict: Immutable | Refused | Conflict | Foreign
-    ) -> Block | Risk:
+        self, block: Problem, policy: Policy, verdict: Immutable | Refused | Conflict | Foreign
+    ) -> Problem:
         if not (reason := self._upgrade.may_resolve(policy.resource, verdict)):
             return block
         may_fail = not (isinstance(verdict, Refused) and verdict.error.reason in _NOT_THERE_YET)
-        return Risk(
+        return Problem(
             block.resource,
             f"the upgrade may fail: {block.message}. It is not blocked, as {reason}",
             block.changes,
             block.details,
-            tuple(way for way in block.ways if way.command and not way.is_last_resort),
-            stops_recreates=may_fail,
-            may_differ_from_chart=may_fail,
+            tuple(way for way in block.fixes if way.command and not way.is_last_resort),
+            Severity.MAY_FAIL if may_fail else Severity.WARNING,
         )
 
 
@@ -157,7 +182,7 @@ def _is_idle(policy: Policy, verdict: Immutable) -> bool:
 def _live_patch(policy: Policy, refused: Refused) -> Patch | None:
     """The patch that removes a field which the server filled in, and now refuses."""
     named = {cause.field for cause in refused.error.causes}
-    for rule in upgrade_rules().live_patches:
+    for rule in LIVE_PATCHES:
         if rule.scope.covers(policy.resource) and dotted(rule.field) in named:
             message = f"patched in place ahead of Helm, which cannot remove {dotted(rule.field)}"
             return Patch(policy.resource, rule.patch, message)

@@ -7,7 +7,7 @@ from postrender.config.rules import ImmutableRule
 from postrender.findings import ShownChange
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import Resource
-from postrender.upgrade.ways import Way
+from postrender.problems import Problem
 
 
 class Keep(NamedTuple):
@@ -69,28 +69,6 @@ class Delete(NamedTuple):
     resource: Resource
 
 
-class Block(NamedTuple):
-    """The upgrade stops before anything has changed."""
-
-    resource: Resource | None
-    message: str
-    changes: tuple[ShownChange, ...] = ()
-    details: tuple[str, ...] = ()  # lines that are safe to print, such as the server's reason for each field
-    ways: tuple[Way, ...] = ()
-
-
-class Risk(NamedTuple):
-    """It is left to Helm, although the upgrade may fail on it."""
-
-    resource: Resource | None
-    message: str
-    changes: tuple[ShownChange, ...] = ()
-    details: tuple[str, ...] = ()
-    ways: tuple[Way, ...] = ()
-    stops_recreates: bool = True
-    may_differ_from_chart: bool = False  # whether the server may refuse the object, or drop a field of it
-
-
 class Unjudged(NamedTuple):
     """It is left to Helm, as the server gave no verdict."""
 
@@ -98,4 +76,4 @@ class Unjudged(NamedTuple):
     why: str
 
 
-Decision = Keep | Ignore | Rename | Hold | Patch | Recreate | Delete | Block | Risk | Unjudged
+Decision = Keep | Ignore | Rename | Hold | Patch | Recreate | Delete | Problem | Unjudged

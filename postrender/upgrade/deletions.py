@@ -1,9 +1,10 @@
 """Decides about each object that Helm will delete, and stops the deletion of data."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
 
-from postrender.config.upgrades import Evidence, Loss, upgrade_rules
+from postrender.config.rules import Scope
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType
@@ -11,16 +12,58 @@ from postrender.helm.ownership import KEEP_POLICY, is_kept
 from postrender.manifest.pointer import find, get, get_int, get_text
 from postrender.manifest.resource import CLUSTER_SCOPED, ObjectRef, Resource
 from postrender.manifest.stream import Stream
+from postrender.problems import Cause, Fix, Problem, pattern_of
 from postrender.upgrade.claims import claims_of
-from postrender.upgrade.decisions import Block, Delete
-from postrender.upgrade.ways import Way, pattern_of
+from postrender.upgrade.decisions import Delete
 
 if TYPE_CHECKING:
     from postrender.kube.cluster import Cluster
 
 
-def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = False) -> Iterator[Delete | Block]:
-    losses = upgrade_rules().losses
+class Evidence(Enum):
+    """What must exist besides a deleted object for data to be lost."""
+
+    CLAIMS = "claims"
+    OBJECTS = "objects"
+
+
+class Loss(NamedTuple):
+    scope: Scope
+    evidence: Evidence | None
+    message: str
+
+
+# The objects that hold data, and what is lost when Helm deletes one.
+LOSSES = [
+    Loss(Scope("PersistentVolumeClaim", "", unless={"/status/phase": "Pending"}), None, "its data would be lost"),
+    Loss(
+        Scope("PersistentVolume", "", when={"/spec/persistentVolumeReclaimPolicy": ["Delete", "Recycle"]}),
+        None,
+        "its data would be lost, as its reclaim policy is not Retain",
+    ),
+    Loss(Scope("Namespace", ""), None, "everything in it would be deleted too"),
+    Loss(
+        Scope("CustomResourceDefinition", "apiextensions.k8s.io"),
+        Evidence.OBJECTS,
+        "every object of its kind would be deleted too",
+    ),
+    Loss(
+        Scope(
+            "StatefulSet",
+            "apps",
+            when={
+                "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted": "Delete",
+                "/spec/volumeClaimTemplates/*": "*",
+            },
+        ),
+        Evidence.CLAIMS,
+        "its claims would be deleted too",
+    ),
+]
+
+
+def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = False) -> Iterator[Delete | Problem]:
+    losses = LOSSES
     for old in context.revisions.upgraded_from.dropped(bool(context.config.patches)):
         is_at_stake = any(loss.scope.has_kind_of(old) for loss in losses)
         current = _live_or_stored(old, context) if is_at_stake else old
@@ -33,17 +76,24 @@ def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = Fals
             keep = context.connection.suggest_kubectl(
                 old.namespace or context.namespace, "annotate", "--overwrite", old.kubectl_name, f"{KEEP_POLICY}=keep"
             )
-            ways = (Way("keep it, outside the release", command=keep), _consent(old))
-            yield Block(old, f"the chart no longer has it, so Helm would delete it, and {loss.message}", ways=ways)
+            ways = (Fix("keep it, outside the release", command=keep), _consent(old))
+            yield Problem(
+                old,
+                f"the chart no longer has it, so Helm would delete it, and {loss.message}",
+                fixes=ways,
+                cause=Cause.DATA_LOSS,
+            )
     for new in stream.select({"StatefulSet"}):
         if (claims := _claims_lost_by_scaling(new, context)) and not _is_allowed(new, context):
             message = f"it gets fewer replicas, and its `whenScaled: Delete` would delete {', '.join(claims)}"
-            yield Block(new, f"{message}; to keep them, set that to Retain", ways=(_consent(new),))
+            yield Problem(
+                new, f"{message}; to keep them, set that to Retain", fixes=(_consent(new),), cause=Cause.DATA_LOSS
+            )
 
 
 def warn_of_possible_moves(stream: Stream, context: Context) -> Iterator[Finding]:
     """If only one version of an object names its namespace, only the release's namespace tells whether it moves."""
-    kinds = set() if context.namespace else {loss.scope.kind for loss in upgrade_rules().losses}
+    kinds = set() if context.namespace else {loss.scope.kind for loss in LOSSES}
     for new in stream.select(kinds):
         old = None if new.hooks or new.kind in CLUSTER_SCOPED else context.revisions.upgraded_from.find(new)
         if old and old.namespace != new.namespace:
@@ -58,8 +108,8 @@ def _is_allowed(resource: Resource, context: Context) -> bool:
     return any(pattern.matches(resource) for pattern in context.settings.allow_delete)
 
 
-def _consent(resource: Resource) -> Way:
-    return Way("let the data go", allow_delete=pattern_of(resource))
+def _consent(resource: Resource) -> Fix:
+    return Fix("let the data go", allow_delete=pattern_of(resource))
 
 
 def _live_or_stored(old: Resource, context: Context) -> Resource | None:
@@ -87,7 +137,7 @@ def _applies(loss: Loss, current: Resource, context: Context) -> bool:
 
 
 def _holds_data(claim: Resource) -> bool:
-    return any(loss.scope.covers(claim) for loss in upgrade_rules().losses)
+    return any(loss.scope.covers(claim) for loss in LOSSES)
 
 
 def _has_objects(definition: Resource, cluster: "Cluster") -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from postrender.findings import Finding, FindingType
-from postrender.upgrade.decisions import Block, Decision, Delete, Hold, Patch, Recreate, Rename, Risk, Unjudged
+from postrender.problems import Problem
+from postrender.upgrade.decisions import Decision, Delete, Hold, Patch, Recreate, Rename, Unjudged
 
 _MOST_NAMES = 3
 
@@ -39,8 +40,8 @@ def _findings_of(decision: Decision) -> Iterator[Finding]:
             yield from _findings_of(decision.patch) if decision.patch else ()
         case Delete():
             yield Finding(FindingType.DELETE, resource, "the chart no longer has it, so Helm deletes it")
-        case Block() | Risk():
-            kind = FindingType.BLOCK if isinstance(decision, Block) else FindingType.WARNING
-            ways = [way for way in decision.ways if not way.is_last_resort] or decision.ways
+        case Problem():
+            kind = FindingType.BLOCK if decision.blocks else FindingType.WARNING
+            ways = [way for way in decision.fixes if not way.is_last_resort] or decision.fixes
             texts = tuple(map(str, ways))
             yield Finding(kind, resource, decision.message, decision.changes, texts, details=decision.details)

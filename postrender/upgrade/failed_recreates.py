@@ -6,18 +6,18 @@ Helm removes only what its deployed manifest has. So it would leave a field or a
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from postrender.config.kinds import ALLOCATED
 from postrender.config.rules import Strategy
-from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
-from postrender.findings import ShownChange
+from postrender.findings import changed_field
 from postrender.manifest.pointer import dotted, find, get, get_map, get_text, join
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
+from postrender.problems import Fix, Problem
 from postrender.upgrade.changes import Change, Weight, suspects
-from postrender.upgrade.decisions import Block, Decision, Hold, Keep, Recreate
+from postrender.upgrade.decisions import Decision, Hold, Keep, Recreate
 from postrender.upgrade.obstacles import obstacles_in_the_cluster
 from postrender.upgrade.policy import SELECTOR, Policy
-from postrender.upgrade.ways import Way
 
 if TYPE_CHECKING:
     from postrender.helm.live_release import LiveRelease
@@ -61,26 +61,26 @@ def _has(live: Resource, change: Change) -> bool:
     if isinstance(change.new, dict | list):  # the server adds defaults to these
         return bool(value) and isinstance(value, type(change.new))
     # A chart may have pinned the very address or port that the object already had.
-    is_allocated = change.pointer in upgrade_rules().allocated.get(live.kind, ()) and value != "None"
+    is_allocated = change.pointer in ALLOCATED.get(live.kind, ()) and value != "None"
     return value == change.new and not is_allocated
 
 
-def _decide(policy: Policy, changes: list[Change], release: "LiveRelease", context: Context) -> Recreate | Block:
+def _decide(policy: Policy, changes: list[Change], release: "LiveRelease", context: Context) -> Recreate | Problem:
     resource = policy.resource
     fields = list(dict.fromkeys(change.field or change.pointer for change in changes))
     details = tuple(dotted(change.pointer) for change in changes)
     recreate = Recreate(resource, policy.rules, fields)
-    ignore = policy.ways(Strategy.IGNORE)
+    ignore = policy.fixes(Strategy.IGNORE)
     if obstacles := list(obstacles_in_the_cluster(recreate, release, context)):
         message = f"{_HAS_FIELD}, and it cannot be recreated: {'; '.join(obstacles)}"
-        return Block(resource, message, details=details, ways=ignore)
+        return Problem(resource, message, details=details, fixes=ignore)
     if context.settings.recreate and not context.helm_rolls_back:
         return recreate
     ways = (
-        Way("let postrender recreate it during the upgrade", recreate=True),
-        Way("with your chart and values; or: make recreate", command=context.recreate_command),
+        Fix("let postrender recreate it during the upgrade", recreate=True),
+        Fix("with your chart and values; or: make recreate", command=context.recreate_command),
     )
-    return Block(resource, f"{_HAS_FIELD}, and Helm would leave that", details=details, ways=ways + ignore)
+    return Problem(resource, f"{_HAS_FIELD}, and Helm would leave that", details=details, fixes=ways + ignore)
 
 
 def _remove_selector_keys(stream: Stream, context: Context) -> Iterator[Hold]:
@@ -98,7 +98,7 @@ def _remove_selector_keys(stream: Stream, context: Context) -> Iterator[Hold]:
         if left and deployed and _only_helm_set_the_selector(live):
             values = {SELECTOR: selector | dict.fromkeys(left)}
             service.put(SELECTOR, values[SELECTOR])
-            shown = tuple(ShownChange(dotted(join(SELECTOR, key)), value, None) for key, value in left.items())
+            shown = tuple(changed_field(join(SELECTOR, key), value, None) for key, value in left.items())
             yield Hold(service, values, "its selector loses the keys that an unfinished upgrade has added", shown)
 
 

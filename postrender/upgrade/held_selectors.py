@@ -8,11 +8,11 @@ from copy import deepcopy
 from functools import cached_property
 from typing import NamedTuple
 
+from postrender.config.kinds import POD_SELECTORS
 from postrender.config.load import Workload
-from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
-from postrender.findings import ShownChange
-from postrender.manifest.pointer import Object, dotted, find, get_map
+from postrender.findings import changed_field
+from postrender.manifest.pointer import Object, find, get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.selector import Term, terms
 from postrender.manifest.stream import Stream
@@ -153,7 +153,7 @@ class HeldSelectors:
         return [place.value_in(version) for version in versions if version]
 
     def _hold_of(self, place: _Place, value: Object, workload: Workload) -> Hold:
-        shown = (ShownChange(dotted(place.pointer), value, place.value_in()),)
+        shown = (changed_field(place.pointer, value, place.value_in()),)
         if place in self._chart.labels:
             message = f"its pods get the labels that are held for {workload.resource.label}, as one object selects both"
             return Hold(place.resource, {place.pointer: value}, message, shown)
@@ -191,7 +191,7 @@ class HeldSelectors:
         long_running = {each.resource for each in workloads if each.rule.owns is not None and not each.resource.hooks}
         selectors = [_Place(each.resource, SELECTOR) for each in workloads if each.resource in long_running]
         carry_traffic = set()
-        for rule in upgrade_rules().pod_selectors:
+        for rule in POD_SELECTORS:
             for resource in self._stream.select({rule.kind.kind}):
                 if resource.group == rule.kind.group and not (resource.hooks or context.config.workload_of(resource)):
                     selectors += [_Place(resource, at) for path in rule.paths for at, _ in find(resource.data, path)]

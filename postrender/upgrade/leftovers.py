@@ -30,7 +30,7 @@ def _left_by_failures(wanted: list[Resource], context: Context) -> Iterator[Find
                 message = f"{revision.origin} failed, and may have left {old.kind}/{old.name} behind"
                 if any(Strategy.RECREATE in rule.never for rule in context.config.immutable_rules(old)):
                     message += "; it may hold data, so look before you delete it"
-                yield Finding(FindingType.WARNING, None, message, ways=(context.delete_command(old),))
+                yield Finding(FindingType.WARNING, None, message, fixes=(context.delete_command(old),))
 
 
 def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Finding]:
@@ -45,7 +45,7 @@ def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Findin
         return
     for old in leftovers:
         message = f"{old.kind}/{old.name} is left from a rename and still in force; Helm will never delete it"
-        yield Finding(FindingType.WARNING, None, message, ways=(context.delete_command(old),))
+        yield Finding(FindingType.WARNING, None, message, fixes=(context.delete_command(old),))
 
 
 def _objects(stream: Stream) -> Iterator[Resource]:

@@ -7,8 +7,8 @@ from postrender.config.rules import ImmutableRule, Strategy
 from postrender.context import Context
 from postrender.errors import Error, unknown
 from postrender.manifest.resource import STRATEGY, Resource
+from postrender.problems import Fix, by_strategy
 from postrender.upgrade.changes import EVERY_FIELD, Change
-from postrender.upgrade.ways import Way, by_strategy
 
 SELECTOR = "/spec/selector"
 _DONE = {
@@ -92,7 +92,7 @@ class Policy:
     def cost(self, strategy: Strategy) -> str | None:
         return first_set(rule.warning for rule in self.rules if rule.strategy is strategy)
 
-    def ways(self, *strategies: Strategy) -> tuple[Way, ...]:
+    def fixes(self, *strategies: Strategy) -> tuple[Fix, ...]:
         """The options that ask for each strategy, of those that the object may have."""
         lacks_consent = not self._context.settings.recreate
         return tuple(

@@ -3,22 +3,22 @@
 import json
 
 from postrender.config.rules import Strategy
-from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
 from postrender.helm.three_way import is_built_in
 from postrender.kube.admission import why_refused
 from postrender.kube.errors import Reason
 from postrender.manifest.pointer import find, get_list
 from postrender.manifest.resource import Resource
-from postrender.redact import Redactor
+from postrender.problems import Fix, Problem
+from postrender.redact.server_messages import conflict_lines, reason_lines
+from postrender.redact.values import Redactor
 from postrender.upgrade.blocks import ways_to_patch, ways_to_replace
-from postrender.upgrade.decisions import Block, Patch
+from postrender.upgrade.decisions import Patch
+from postrender.upgrade.deletions import LOSSES
 from postrender.upgrade.policy import Policy
-from postrender.upgrade.reasons import conflict_lines, reason_lines
 from postrender.upgrade.verdicts import Alteration, Altered, Refused
-from postrender.upgrade.ways import Way
 
-_PATCH_FIRST = Way("let postrender patch the live object first", recreate=True)
+_PATCH_FIRST = Fix("let postrender patch the live object first", recreate=True)
 _CORRECT_IT = "correct the chart's values, or add a patch to postrender's config"
 _CRDS_STAY = "since Helm never upgrades a chart's crds/ folder"
 # For a kind that the table does not know, these may be about an immutable field.
@@ -31,41 +31,41 @@ _ALTERATIONS = {
 _MOST_FIELDS = 10
 
 
-def altered(policy: Policy, verdict: Altered, redactor: Redactor, context: Context) -> Block:
+def altered(policy: Policy, verdict: Altered, redactor: Redactor, context: Context) -> Problem:
     resource = policy.resource
     details = tuple(map(redactor.text, verdict.fields[:_MOST_FIELDS]))
-    ignore = [way._replace(is_last_resort=True) for way in policy.ways(Strategy.IGNORE)]
+    ignore = [way._replace(is_last_resort=True) for way in policy.fixes(Strategy.IGNORE)]
     if verdict.why in (Alteration.PRUNED, Alteration.PRUNED_BEFORE):
         message = f"the server drops fields that {_its_crd(resource, context)} lacks; it may be too old, {_CRDS_STAY}"
         if verdict.why is Alteration.PRUNED:
             details += tuple(f"if the chart's CRD lacks them too, remove them, or give {way.words}" for way in ignore)
-        return Block(resource, message, details=details, ways=(_apply_crds(context),))
+        return Problem(resource, message, details=details, fixes=(_apply_crds(context),))
     if verdict.error:
         live = context.live_version(resource) or Resource({})
         details += reason_lines(verdict.error, [resource, live], redactor)
     ways = [_PATCH_FIRST] if verdict.patch else []
     ways += ways_to_patch(context) + ways_to_replace(context)
-    return Block(resource, _ALTERATIONS[verdict.why], details=details, ways=(*ways, *ignore))
+    return Problem(resource, _ALTERATIONS[verdict.why], details=details, fixes=(*ways, *ignore))
 
 
-def refused(policy: Policy, verdict: Refused, patch: Patch | None, redactor: Redactor, context: Context) -> Block:
+def refused(policy: Policy, verdict: Refused, patch: Patch | None, redactor: Redactor, context: Context) -> Problem:
     message, ways = _advice(policy, verdict, patch, context)
-    return Block(policy.resource, message, details=_details(policy.resource, verdict, redactor), ways=tuple(ways))
+    return Problem(policy.resource, message, details=_details(policy.resource, verdict, redactor), fixes=tuple(ways))
 
 
 def freed_too_late(
     resource: Resource, verdict: Refused, holders: list[Resource], redactor: Redactor, context: Context
-) -> Block:
+) -> Problem:
     names = ", ".join(holder.label for holder in holders)
     message = (
         f"the server refuses it: {verdict.error.why}. The chart drops {names}, which may free what it needs, "
         "but Helm deletes objects last"
     )
     command = " && ".join(map(context.delete_command, holders))
-    way = Way("delete that first; it is then missing until the upgrade has run", command=command)
-    if any(loss.scope.has_kind_of(resource) for loss in upgrade_rules().losses):
+    way = Fix("delete that first; it is then missing until the upgrade has run", command=command)
+    if any(loss.scope.has_kind_of(resource) for loss in LOSSES):
         way = way._replace(effect="once you have saved what it holds; or else raise the quota")
-    return Block(resource, message, details=_details(resource, verdict, redactor), ways=(way,))
+    return Problem(resource, message, details=_details(resource, verdict, redactor), fixes=(way,))
 
 
 def _details(resource: Resource, verdict: Refused, redactor: Redactor) -> tuple[str, ...]:
@@ -74,7 +74,7 @@ def _details(resource: Resource, verdict: Refused, redactor: Redactor) -> tuple[
     return reason_lines(verdict.error, [resource, live], redactor) + conflicts
 
 
-def _advice(policy: Policy, verdict: Refused, patch: Patch | None, context: Context) -> tuple[str, list[Way]]:
+def _advice(policy: Policy, verdict: Refused, patch: Patch | None, context: Context) -> tuple[str, list[Fix]]:
     resource = policy.resource
     error = verdict.error
     if patch:
@@ -98,16 +98,16 @@ def _advice(policy: Policy, verdict: Refused, patch: Patch | None, context: Cont
     if verdict.is_invalid_in_itself or not verdict.update:
         return f"{message}; {_CORRECT_IT}", ways
     if error.reason in _BY_A_RULE and policy.versions and not policy.rules and not is_built_in(resource):
-        ways += policy.ways(Strategy.HOLD, Strategy.RENAME)
+        ways += policy.fixes(Strategy.HOLD, Strategy.RENAME)
         ways += [
             way._replace(effect=f"{way.effect}; its operator may then delete what it manages")
-            for way in policy.ways(Strategy.RECREATE)
+            for way in policy.fixes(Strategy.RECREATE)
         ]
     elif error.reason is Reason.INVALID:
         message += "; the chart's object is valid alone, so the cause is in the live object"
         ways += ways_to_replace(context)
         edit = context.connection.suggest_kubectl(verdict.update.live.namespace, "edit", resource.kubectl_name)
-        ways.append(Way("correct these fields of the live object by hand", command=edit, is_last_resort=True))
+        ways.append(Fix("correct these fields of the live object by hand", command=edit, is_last_resort=True))
     else:
         message += f"; {_CORRECT_IT}"
     return message, ways
@@ -119,12 +119,12 @@ def _its_crd(resource: Resource, context: Context) -> str:
     return f"the CRD {context.cluster.discovery.endpoint(resource.ref).plural}.{resource.group}"
 
 
-def _apply_crds(context: Context) -> Way:
+def _apply_crds(context: Context) -> Fix:
     apply = context.connection.suggest_kubectl("", "apply", "--server-side", "--force-conflicts", "-f", "-")
-    return Way("with your chart and version", command=f"helm show crds CHART | {apply}")
+    return Fix("with your chart and version", command=f"helm show crds CHART | {apply}")
 
 
-def _for_stored_versions(policy: Policy, live: Resource, context: Context) -> tuple[str, list[Way]]:
+def _for_stored_versions(policy: Policy, live: Resource, context: Context) -> tuple[str, list[Fix]]:
     """A version can go only once no object is stored in it, and the CRD's status says so."""
     new = policy.resource
     kept = [str(name) for _, name in find(new.data, "/spec/versions/*/name")]
@@ -134,7 +134,7 @@ def _for_stored_versions(policy: Policy, live: Resource, context: Context) -> tu
     storage = next(each["name"] for each in versions if each["storage"])
     if storage not in kept:
         advice = f"first upgrade to a version of the chart that still has {storage}, but stores another version"
-        return f"{message}; {advice}", list(policy.ways(Strategy.HOLD))
+        return f"{message}; {advice}", list(policy.fixes(Strategy.HOLD))
 
     def kubectl(*arguments: str) -> str:
         return context.connection.suggest_kubectl("", *arguments)
@@ -144,4 +144,4 @@ def _for_stored_versions(policy: Policy, live: Resource, context: Context) -> tu
     status = json.dumps({"status": {"storedVersions": [storage]}})
     retire = kubectl("patch", "crd", live.name, "--subresource=status", "--type=merge", f"--patch={status}")
     effect = f"store every object again as {storage}, and then retire {dropped}"
-    return message, [Way(effect, command=f"{store_again} && {retire}")]
+    return message, [Fix(effect, command=f"{store_again} && {retire}")]

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.config.rules import Strategy
-from postrender.config.upgrades import upgrade_rules
+from postrender.config.rules import Scope, Strategy
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType
@@ -15,14 +14,23 @@ from postrender.manifest.pointer import dotted, find, get_int, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.selector import terms
 from postrender.manifest.stream import Stream
+from postrender.problems import Fix, Problem
 from postrender.upgrade.commands import commands_of
-from postrender.upgrade.decisions import Block, Decision, Hold, Rename
+from postrender.upgrade.decisions import Decision, Hold, Rename
 from postrender.upgrade.names import renamed_in
 from postrender.upgrade.policy import SELECTOR, Policy
 from postrender.upgrade.references import BEFORE_THE_RENAME, likely_references, references_of
-from postrender.upgrade.ways import Way
 
 _INSTALL_ONLY = {"pre-install", "post-install"}
+
+
+# Objects that act by merely existing, so an old one that Helm keeps after a rename does harm.
+IN_FORCE = [
+    Scope("RoleBinding", "rbac.authorization.k8s.io"),
+    Scope("ClusterRoleBinding", "rbac.authorization.k8s.io"),
+    Scope("ResourceQuota", ""),
+    Scope("EndpointSlice", "discovery.k8s.io"),
+]
 
 
 class _Rename(NamedTuple):
@@ -38,7 +46,7 @@ class _Rename(NamedTuple):
 class _Harm(NamedTuple):
     target: Resource
     message: str
-    ways: tuple[Way, ...] = ()  # besides the strategies
+    ways: tuple[Fix, ...] = ()  # besides the strategies
 
 
 _Renames = dict[Resource, _Rename]
@@ -47,17 +55,17 @@ _Renames = dict[Resource, _Rename]
 def review_renames(edits: list[Rename | Hold], stream: Stream, context: Context) -> Iterator[Decision | Finding]:
     """The edits, with a block in the place of each harmful rename, and what the other renames cost."""
     risks = list(_risks(stream, context))
-    blocked = {risk.resource for risk in risks if isinstance(risk, Block)}
+    blocked = {risk.resource for risk in risks if isinstance(risk, Problem)}
     changes = {edit.resource: edit.changes for edit in edits if isinstance(edit, Rename)}
     yield from (edit for edit in edits if not (isinstance(edit, Rename) and edit.resource in blocked))
     for risk in risks:
-        if isinstance(risk, Block) and risk.resource:
+        if isinstance(risk, Problem) and risk.resource:
             yield risk._replace(changes=changes.get(risk.resource, ()))
         elif risk.resource not in blocked:
             yield risk
 
 
-def _risks(stream: Stream, context: Context) -> Iterator[Block | Finding]:
+def _risks(stream: Stream, context: Context) -> Iterator[Problem | Finding]:
     policies = (Policy(resource, context) for resource in renamed_in(stream))
     renames = {policy.resource: _Rename(policy, next(iter(policy.versions), None)) for policy in policies}
     if not renames:
@@ -73,11 +81,11 @@ def _risks(stream: Stream, context: Context) -> Iterator[Block | Finding]:
     for target, message, ways in harms:
         policy, old = rename = renames[target]
         if old and rename.is_new and not policy.asked:
-            ways += policy.ways(Strategy.RECREATE, Strategy.HOLD, Strategy.RENAME)
-            yield Block(target, f"an immutable field changed, and a rename is not safe: {message}", ways=ways)
+            ways += policy.fixes(Strategy.RECREATE, Strategy.HOLD, Strategy.RENAME)
+            yield Problem(target, f"an immutable field changed, and a rename is not safe: {message}", fixes=ways)
         else:
             commands = tuple(str(way) for way in ways if way.command)
-            yield Finding(FindingType.WARNING, target, f"it is now {target.name}: {message}", ways=commands)
+            yield Finding(FindingType.WARNING, target, f"it is now {target.name}: {message}", fixes=commands)
     for rename in renames.values():
         if rename.old and rename.is_new and (cost := rename.policy.cost(Strategy.RENAME)):
             yield Finding(FindingType.WARNING, rename.policy.resource, cost)
@@ -93,10 +101,10 @@ def _own_harms(rename: _Rename, context: Context) -> Iterator[_Harm]:
     line = context.helm_line
     if line and line.is_on(Flag.CLEANUP_ON_FAIL) and not context.helm_rolls_back:
         message = "if the wait or a hook fails, --cleanup-on-fail deletes the new object after Helm has deleted the old"
-        off = Way("leave out this flag of Helm's", helm_flags=(f"{Flag.CLEANUP_ON_FAIL.value}=false",))
+        off = Fix("leave out this flag of Helm's", helm_flags=(f"{Flag.CLEANUP_ON_FAIL.value}=false",))
         yield _Harm(resource, message, () if rename.policy.asked else (off,))
-    if is_kept(current) and any(scope.covers(old) for scope in upgrade_rules().in_force):
-        delete = Way("once you no longer need it", command=context.delete_command(old))
+    if is_kept(current) and any(scope.covers(old) for scope in IN_FORCE):
+        delete = Fix("once you no longer need it", command=context.delete_command(old))
         message = f"helm.sh/resource-policy is keep, so {old.name} stays in force until you delete it"
         yield _Harm(resource, message, (delete,) if rename.policy.asked else ())
     if not rename.policy.long_running and _is_running(current, context):
@@ -158,7 +166,7 @@ def _hooks(stream: Stream, context: Context) -> tuple[list[Resource], bool]:
 
 def _broken_hooks(
     hooks: list[Resource], are_unseen: bool, context: Context, renames: _Renames
-) -> Iterator[Block | Finding]:
+) -> Iterator[Problem | Finding]:
     """These are certain, so no strategy makes the rename right."""
     among_hooks, renamed = (Index(resources, context.namespace) for resources in (hooks, renames))
     for hook in hooks:
@@ -174,6 +182,6 @@ def _broken_hooks(
                 continue
             if rename.is_new:
                 strategies = (Strategy.RECREATE, Strategy.HOLD) if rename.old else (Strategy.IGNORE,)
-                yield Block(target, f"it cannot be renamed: {problem}", ways=rename.policy.ways(*strategies))
+                yield Problem(target, f"it cannot be renamed: {problem}", fixes=rename.policy.fixes(*strategies))
             else:
                 yield Finding(FindingType.WARNING, target, f"it is now {target.name}, but {problem}")

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from postrender.config.fields import field_tables
-from postrender.config.upgrades import upgrade_rules
 from postrender.helm.three_way import MergedList, Pair
 from postrender.manifest.pointer import Object, dotted, get_text, join
 
 _VARIABLE = re.compile(r"\$\(([^$()]+)\)")
+
+
+# The lists in which the server allows a key to repeat. The last item wins, and lists in items add up.
+REPEATABLE = frozenset({"env", "imagePullSecrets", "secrets", "hostAliases"})
 
 
 class Repair(NamedTuple):
@@ -82,7 +85,7 @@ def _effect(merged: MergedList, items: list[Object]) -> dict[str, list[str]]:
 
 def _combined(merged: MergedList, items: list[Object]) -> list[Object]:
     """A list with the same effect, and with each key once where that is possible."""
-    if merged.name not in upgrade_rules().repeatable:
+    if merged.name not in REPEATABLE:
         return list({repr(item): item for item in items}.values())
     groups = merged.by_key(items)
     last_index = {merged.key_of(item): index for index, item in enumerate(items)}
@@ -114,7 +117,7 @@ def _last_with_all_lists(items: list[Object]) -> Object:
 
 def _padded(merged: MergedList, items: list[Object]) -> list[Object]:
     """Helm deletes all items of a key if the new manifest has fewer than the old one. Copies prevent that."""
-    if merged.name not in upgrade_rules().repeatable:
+    if merged.name not in REPEATABLE:
         return items
     had = merged.by_key(merged.old)
     groups = merged.by_key(items)

@@ -1,13 +1,11 @@
-"""Whether the upgrade itself may remove the cause of a refusal before Helm sends the object.
-
-The kinds that can remove each cause are `resolvers` in rules/upgrades.yaml.
-"""
+"""Whether the upgrade itself may remove the cause of a refusal before Helm sends the object."""
 
 from collections.abc import Iterator
+from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from postrender.config.upgrades import Link, Resolver, upgrade_rules
+from postrender.config.kinds import ALLOCATED
 from postrender.context import Context
 from postrender.helm.command_line import Verb
 from postrender.helm.ownership import is_kept
@@ -25,6 +23,61 @@ if TYPE_CHECKING:
 _ADMISSION = "admissionregistration.k8s.io/v1"
 # These come from the cluster's rules, which an ordinary hook does not touch.
 _DENIALS = (Reason.POLICY_DENIED, Reason.WEBHOOK_DENIED, Reason.ADMISSION_DENIED, Reason.OVER_QUOTA, Reason.ESCALATION)
+
+
+class Link(Enum):
+    """How an object has to relate to a refused one to resolve the refusal."""
+
+    ANY = "any"
+    ITS_NAMESPACE = "its-namespace"
+    SAME_NAMESPACE = "same-namespace"
+    ITS_DEFINITION = "its-definition"  # it defines the refused object's group
+    ITS_CLASS = "its-class"  # the refused object names it at `path`
+    NAMED = "named"  # the server's message names it, or names what it has at `path`
+    MISSING = "missing"  # it does not exist yet, and the server's message names it
+    HOLDS_WHAT_IT_NEEDS = "holds-what-it-needs"  # it is of the same kind, and gives up a port, an address or quota
+    PARAMETER = "parameter"  # the denying policy reads it
+
+
+class Resolver(NamedTuple):
+    reasons: list[Reason]
+    kinds: list[str] | None  # None is any kind
+    link: Link
+    path: str = ""
+
+    def fits(self, reason: Reason, kind: str) -> bool:
+        return reason in self.reasons and (self.kinds is None or kind in self.kinds)
+
+
+_BY_ADMISSION = [Reason.ADMISSION_DENIED, Reason.POLICY_DENIED, Reason.WEBHOOK_DENIED]
+_MUTATING = ["MutatingWebhookConfiguration", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"]
+# The objects that can resolve a refusal, if the upgrade creates or changes one first.
+RESOLVERS = [
+    Resolver(
+        [Reason.NO_SUCH_KIND, Reason.INVALID, Reason.MALFORMED],
+        ["CustomResourceDefinition", "APIService"],
+        Link.ITS_DEFINITION,
+    ),
+    Resolver([Reason.NOT_FOUND], ["Namespace", "Role", "ClusterRole"], Link.MISSING),
+    Resolver([Reason.LACKS_DEPENDENCY], None, Link.MISSING),
+    Resolver([Reason.TAKEN, Reason.OVER_QUOTA], None, Link.HOLDS_WHAT_IT_NEEDS),
+    Resolver([Reason.OVER_QUOTA, Reason.ADMISSION_DENIED], ["ResourceQuota", "LimitRange"], Link.SAME_NAMESPACE),
+    Resolver(_BY_ADMISSION, ["Namespace"], Link.ITS_NAMESPACE),
+    Resolver([Reason.ADMISSION_DENIED], ["StorageClass"], Link.ITS_CLASS, "/spec/storageClassName"),
+    Resolver([Reason.POLICY_DENIED, Reason.WEBHOOK_DENIED], None, Link.NAMED),
+    Resolver([Reason.WEBHOOK_DENIED], ["ValidatingWebhookConfiguration"], Link.NAMED, "/webhooks/*/name"),
+    Resolver([Reason.POLICY_DENIED], None, Link.PARAMETER),
+    Resolver([Reason.INVALID, *_BY_ADMISSION], _MUTATING, Link.ANY),
+]
+# The order in which Helm creates and updates objects. Other kinds follow, by the alphabet.
+_HELM_3_ORDER = [
+    "PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodSecurityPolicy",
+    "PodDisruptionBudget", "ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume",
+    "PersistentVolumeClaim", "CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding",
+    "Service", "DaemonSet", "Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler",
+    "StatefulSet", "Job", "CronJob", "IngressClass", "Ingress", "APIService",
+]  # fmt: skip
+_HELM_4_ORDER = [*_HELM_3_ORDER, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
 
 
 class ResolvedByUpgrade:
@@ -110,7 +163,7 @@ class ResolvedByUpgrade:
         return None
 
     def _resolves(self, other: Resource, refused: Resource, error: ApiError, release: "LiveRelease") -> bool:
-        resolvers = (each for each in upgrade_rules().resolvers if each.fits(error.reason.name, other.kind))
+        resolvers = (each for each in RESOLVERS if each.fits(error.reason, other.kind))
         return any(self._is_linked(resolver, other, refused, error, release) for resolver in resolvers)
 
     def _is_linked(
@@ -155,7 +208,8 @@ class ResolvedByUpgrade:
     @cached_property
     def _in_helms_order(self) -> list[Resource]:
         latest = self._context.baseline.latest
-        order = upgrade_rules().install_order(is_helm_4=bool(latest and latest.read_by_helm_4))
+        kinds = _HELM_4_ORDER if latest and latest.read_by_helm_4 else _HELM_3_ORDER
+        order = {kind: place for place, kind in enumerate(kinds)}
         return sorted(self._stream.sent_by_helm(), key=lambda each: (order.get(each.kind, len(order)), each.kind))
 
 
@@ -173,7 +227,7 @@ def _is_named(other: Resource, refused: Resource, error: ApiError, path: str) ->
 
 
 def _allocated(resource: Resource) -> set[str]:
-    paths = upgrade_rules().allocated.get(resource.kind, ())
+    paths = ALLOCATED.get(resource.kind, ())
     return {str(value) for path in paths for _, value in find(resource.data, path)} - {"", "None"}
 
 

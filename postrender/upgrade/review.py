@@ -8,8 +8,9 @@ from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get
 from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Resource
 from postrender.manifest.stream import Stream
+from postrender.problems import Cause, Problem, Severity
 from postrender.upgrade.claims import review_claims
-from postrender.upgrade.decisions import Decision, Recreate, Risk
+from postrender.upgrade.decisions import Decision, Recreate
 from postrender.upgrade.deletions import decide_deletions, warn_of_possible_moves
 from postrender.upgrade.editor import Editor
 from postrender.upgrade.leftovers import list_leftovers
@@ -19,7 +20,7 @@ from postrender.upgrade.rename_risks import review_renames
 from postrender.upgrade.rulings import Rulings
 
 
-class Review:
+class Reviewer:
     def __init__(self, stream: Stream, context: Context) -> None:
         self._stream, self._context = stream, context
         self._rulings = Rulings(stream, context)
@@ -91,13 +92,13 @@ def table_notes(rulings: Rulings) -> Iterator[Finding]:
         yield Finding(FindingType.NOTE, resource, f"the built-in table alone judged its immutable fields: {why.value}")
 
 
-def risks_of_the_release(context: Context) -> Iterator[Risk | Finding]:
+def risks_of_the_release(context: Context) -> Iterator[Problem | Finding]:
     latest = context.baseline.latest
     if latest and latest.status.is_pending:
         message = (
             f"revision {latest.number} is {latest.status.value}, so Helm refuses to upgrade; "
             "if no Helm is at work on it, roll the release back first"
         )
-        yield Risk(None, message)
+        yield Problem(None, message, severity=Severity.MAY_FAIL, cause=Cause.PENDING_REVISION)
     if latest and not context.live:
         yield Finding(FindingType.NOTE, None, "the upgrade was not rehearsed: kubectl is not on the PATH")

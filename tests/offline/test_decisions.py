@@ -6,8 +6,9 @@ from support.objects import asking, binding, claim, configmap, job, secret, serv
 
 from postrender.kube.errors import Reason
 from postrender.manifest.resource import Resource
+from postrender.problems import Problem
 from postrender.upgrade.decide import Decider
-from postrender.upgrade.decisions import Block, Hold, Ignore, Keep, Patch, Recreate, Rename, Unjudged
+from postrender.upgrade.decisions import Hold, Ignore, Keep, Patch, Recreate, Rename, Unjudged
 from postrender.upgrade.policy import Policy
 from postrender.upgrade.rulings import Rulings
 from postrender.upgrade.verdicts import Accepted, Conflict, Foreign, Refused, Unknown, Update
@@ -17,20 +18,26 @@ CHANGES = {
     # The change, and its decision: by default, with --recreate, and with --recreate under --atomic.
     "nothing": (workload(), workload(), Keep, Keep, Keep),
     "selector's key": (workload(), workload(labels=NEW_KEY), Hold, Recreate, Hold),
-    "selector's value": (workload(), workload(labels=NEW_VALUE), Block, Recreate, Block),
+    "selector's value": (workload(), workload(labels=NEW_VALUE), Problem, Recreate, Problem),
     "selector of no pods": (workload(replicas=0), workload(labels=NEW_VALUE), Rename, Recreate, Rename),
     "ReplicaSet": (workload("ReplicaSet"), workload("ReplicaSet", labels=NEW_KEY), Hold, Recreate, Hold),
-    "DaemonSet": (workload("DaemonSet"), workload("DaemonSet", labels=NEW_VALUE), Block, Recreate, Block),
-    "StatefulSet of no pods": (statefulset(replicas=0), statefulset(labels=NEW_VALUE), Block, Recreate, Block),
+    "DaemonSet": (workload("DaemonSet"), workload("DaemonSet", labels=NEW_VALUE), Problem, Recreate, Problem),
+    "StatefulSet of no pods": (statefulset(replicas=0), statefulset(labels=NEW_VALUE), Problem, Recreate, Problem),
     "asked to rename": (workload(), workload(labels=NEW_KEY, annotations=asking("rename")), Rename, Rename, Rename),
     "asked to hold": (workload(), workload(labels=NEW_KEY, annotations=asking("hold")), Hold, Hold, Hold),
-    "asked to recreate": (workload(), workload(labels=NEW_KEY, annotations=asking("recreate")), Block, Recreate, Block),
+    "asked to recreate": (
+        workload(),
+        workload(labels=NEW_KEY, annotations=asking("recreate")),
+        Problem,
+        Recreate,
+        Problem,
+    ),
     "ignored": (workload(), workload(labels=NEW_VALUE, annotations=asking("ignore")), Ignore, Ignore, Ignore),
     "Job": (job(), job(completions=2), Rename, Rename, Rename),
     "binding": (binding(), binding("edit"), Rename, Rename, Rename),
-    "Secret": (secret(immutable=True), secret(data={"a": "b"}, immutable=True), Rename, Recreate, Block),
-    "Service": (service(), service(clusterIP="None"), Block, Recreate, Block),
-    "claim": (claim(), claim(volumeMode="Block"), Block, Block, Block),
+    "Secret": (secret(immutable=True), secret(data={"a": "b"}, immutable=True), Rename, Recreate, Problem),
+    "Service": (service(), service(clusterIP="None"), Problem, Recreate, Problem),
+    "claim": (claim(), claim(volumeMode="Problem"), Problem, Problem, Problem),
 }
 
 
@@ -54,11 +61,11 @@ VERDICTS = {
     "accepted": (configmap(), Accepted(), Keep, Keep),
     "not asked": (configmap(), Unknown(None), Keep, Keep),
     "no answer": (configmap(), Unknown(error(Reason.WEBHOOK_DOWN)), Unjudged, Unjudged),
-    "denied": (configmap(), Refused(error(Reason.POLICY_DENIED)), Block, Block),
-    "conflict": (configmap(), Conflict(CONFLICT), Block, Block),
-    "foreign": (configmap(), Foreign(Resource(configmap())), Block, Block),
-    "filled in": (STOPS_FIRST, FILLED_IN, Block, Patch),
-    "filled in, and a conflict": (STOPS_FIRST, FILLED_IN._replace(conflict=CONFLICT), Block, Block),
+    "denied": (configmap(), Refused(error(Reason.POLICY_DENIED)), Problem, Problem),
+    "conflict": (configmap(), Conflict(CONFLICT), Problem, Problem),
+    "foreign": (configmap(), Foreign(Resource(configmap())), Problem, Problem),
+    "filled in": (STOPS_FIRST, FILLED_IN, Problem, Patch),
+    "filled in, and a conflict": (STOPS_FIRST, FILLED_IN._replace(conflict=CONFLICT), Problem, Problem),
     "class of a claim": (claim(), Refused(error(Reason.INVALID), WITH_CLASS), Hold, Hold),
 }
 

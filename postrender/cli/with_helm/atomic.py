@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from postrender.cli.invocation import Invocation
-from postrender.cli.output.streams import tell
 from postrender.cli.way_back import rollback_command
 from postrender.cli.with_helm.command import HelmCommand, flag_words, is_connection_flag
 from postrender.cli.with_helm.process import HelmProcess
@@ -14,6 +13,7 @@ from postrender.errors import Error
 from postrender.helm.baseline import Revision, Status
 from postrender.helm.command_line import CommandLine, Verb
 from postrender.manifest.stream import Stream
+from postrender.output.streams import tell
 
 _FOR_UNINSTALL = ("--timeout", "--no-hooks", "--debug")
 _FOR_ROLLBACK = (*_FOR_UNINSTALL, "--history-max", "--server-side", "--force-conflicts", "--force", "--force-replace")
@@ -85,7 +85,7 @@ def _undo(invocation: Invocation, command: HelmCommand, attempt: Attempt, line: 
 def _uninstall(invocation: Invocation, command: HelmCommand) -> str:
     """As Helm does with a first install that has failed."""
     release = invocation.access.release
-    if holders := data_at_stake(Stream(""), invocation.context_for(Stream(""), ()), is_uninstall=True):
+    if holders := data_at_stake(Stream(""), invocation.context_for(Stream("")), is_uninstall=True):
         return f"the release stays installed, since {', '.join(each.label for each in holders)} may hold data"
     uninstall = command.other(
         "uninstall", [release.name], lambda name: name in _FOR_UNINSTALL or is_connection_flag(name)

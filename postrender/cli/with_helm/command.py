@@ -6,12 +6,12 @@ from collections.abc import Callable
 from copy import copy
 
 from postrender.cli.invocation import Invocation
-from postrender.cli.output.streams import tell
 from postrender.cli.with_helm.program import HelmProgram
 from postrender.cli.with_helm.read_once import with_copies
 from postrender.errors import Error
 from postrender.helm.command_line import CommandLine, Flag, Verb
 from postrender.kube.processes import Children
+from postrender.output.streams import tell
 
 _ATOMIC = (Flag.ATOMIC, Flag.ROLLBACK_ON_FAILURE)
 # The value of any other flag may be a secret.

@@ -6,7 +6,6 @@ import tempfile
 from postrender.cli.filter import post_render, progress
 from postrender.cli.invocation import Invocation
 from postrender.cli.question import has_someone_to_ask
-from postrender.cli.review import review
 from postrender.cli.with_helm.command import HelmCommand, flag_words
 from postrender.cli.with_helm.rendering import Rendered, rendering
 from postrender.config.rules import Strategy
@@ -18,10 +17,9 @@ from postrender.kube.server import api_versions, server_version
 from postrender.manifest.pointer import get_text
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.pipeline import Result
+from postrender.problems import Problem, pattern_of
 from postrender.recreate.crds import NewCrds, apply_crd, review_crds
-from postrender.upgrade.decisions import Block
-from postrender.upgrade.ways import pattern_of
+from postrender.upgrade.model import Review
 
 _VALUES = ("--values", "--set", "--set-file", "--set-json", "--set-literal", "--set-string")
 _CHART = (
@@ -48,7 +46,7 @@ def upgrade_crds(invocation: Invocation, command: HelmCommand) -> bool:
             if not changed:
                 return True
             arguments.recreate |= arguments.yes or has_someone_to_ask()  # the question itself comes later
-            result, _ = review(step, step.read_manifests())
+            result, _ = step.review(step.read_manifests())
             if result.blocked:
                 _tell_blocked(step, result)
                 return False
@@ -75,12 +73,12 @@ def rehearse_crds(invocation: Invocation, rendered: Rendered) -> NewCrds:
     return NewCrds(changed, blocks)
 
 
-def tell_blocks(invocation: Invocation, blocks: list[Block]) -> None:
+def tell_blocks(invocation: Invocation, blocks: list[Problem]) -> None:
     nothing = Stream("")
-    _tell_blocked(invocation, Result(nothing, invocation.context_for(nothing, ()), [*blocks], []))
+    _tell_blocked(invocation, Review.of(nothing, invocation.context_for(nothing)).adding(*blocks))
 
 
-def _tell_blocked(invocation: Invocation, result: Result) -> None:
+def _tell_blocked(invocation: Invocation, result: Review) -> None:
     invocation.arguments.recreate = False  # so that no unfinished work is done either
     post_render(invocation, result, None)
 

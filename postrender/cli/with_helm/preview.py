@@ -3,7 +3,6 @@
 from postrender.cli.filter import post_render, progress
 from postrender.cli.invocation import Invocation
 from postrender.cli.plan import plan
-from postrender.cli.review import review
 from postrender.cli.with_helm.command import HelmCommand
 from postrender.cli.with_helm.crds import rehearse_crds, tell_blocks
 from postrender.cli.with_helm.rendering import rendering
@@ -36,7 +35,7 @@ def render(invocation: Invocation, command: HelmCommand) -> int:
             if step.arguments.upgrade_crds and (blocks := rehearse_crds(step, rendered).blocks):
                 tell_blocks(step, blocks)
                 return 1
-            documents = post_render(step, *review(step, step.read_manifests()))
+            documents = post_render(step, *step.review(step.read_manifests()))
         if documents is None:
             return 1
         helm.answer(documents)

@@ -5,9 +5,7 @@ from itertools import islice
 
 from postrender.cli.filter import post_render, progress
 from postrender.cli.invocation import Invocation
-from postrender.cli.output.streams import tell
 from postrender.cli.recreate import recreate_ahead_of_helm, say_unless_quiet
-from postrender.cli.review import review
 from postrender.cli.way_back import last_good
 from postrender.cli.with_helm.command import HelmCommand
 from postrender.cli.with_helm.process import HelmProcess
@@ -18,13 +16,15 @@ from postrender.helm.command_line import CommandLine, Verb
 from postrender.helm.revisions import Revisions
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.pipeline import Result
+from postrender.output.streams import tell
+from postrender.problems import Problem
 from postrender.recreate.keeping import kept_from_helm
-from postrender.recreate.rollback import plan_rollback
+from postrender.recreate.plan import Work
 from postrender.recreate.stuck_pods import StuckPods
-from postrender.upgrade.decisions import Block, Delete, Risk
+from postrender.review import review
+from postrender.upgrade.decisions import Delete
 from postrender.upgrade.deletions import decide_deletions
-from postrender.upgrade.review import risks_of_the_release
+from postrender.upgrade.model import Review
 
 
 def rollback(invocation: Invocation) -> int:
@@ -42,7 +42,7 @@ def rollback(invocation: Invocation) -> int:
             return 1
         if line.changes_cluster:
             return roll_back(step, command, line, number, is_automatic=False)
-        reviewed = review(step, release.revision(number).manifest, partial(_plan, is_automatic=False))
+        reviewed = _review(step, release.revision(number).manifest, is_automatic=False)
         return 1 if post_render(step, *reviewed) is None else 0
 
 
@@ -50,7 +50,7 @@ def roll_back(invocation: Invocation, command: HelmCommand, line: CommandLine, n
     """An automatic rollback does not stop for data that Helm would delete. It leaves that in the cluster."""
     access = invocation.access
     target = access.release.revision(number).manifest
-    review_now = partial(review, invocation, target, partial(_plan, is_automatic=is_automatic))
+    review_now = partial(_review, invocation, target, is_automatic)
     say = partial(say_unless_quiet, invocation.arguments)
     done = recreate_ahead_of_helm(invocation, review_now, say, names_way_back=not is_automatic)
     if not done:
@@ -67,7 +67,7 @@ def roll_back(invocation: Invocation, command: HelmCommand, line: CommandLine, n
 
 def data_at_stake(target: Stream, context: Context, is_uninstall: bool = False) -> list[Resource]:
     deletions = _deletions(target, context, is_uninstall)
-    return [each.resource for each in deletions if isinstance(each, Block) and each.resource]
+    return [each.resource for each in deletions if isinstance(each, Problem) and each.resource]
 
 
 def _target(invocation: Invocation) -> int:
@@ -84,15 +84,13 @@ def _target(invocation: Invocation) -> int:
     return number
 
 
-def _plan(target: Stream, context: Context, is_automatic: bool) -> Result:
-    result = plan_rollback(target, context)
-    # A pending revision stops an upgrade, but a rollback is the way out of it.
-    of_release = [each for each in risks_of_the_release(context) if isinstance(each, Risk)]
-    result = result._replace(decisions=[each for each in result.decisions if each not in of_release])
-    return result if is_automatic else result.adding(*_deletions(target, context))
+def _review(invocation: Invocation, target: Stream, is_automatic: bool) -> tuple[Review, Work | None]:
+    context = invocation.context_for(target)._replace(is_rollback=True)
+    deletions = [] if is_automatic else _deletions(target, context)
+    return review(target, context, *(each for each in deletions if isinstance(each, Problem)))
 
 
-def _deletions(target: Stream, context: Context, is_uninstall: bool = False) -> list[Delete | Block]:
+def _deletions(target: Stream, context: Context, is_uninstall: bool = False) -> list[Delete | Problem]:
     """A rollback deletes from the latest revision, even if that one has failed."""
     latest = [context.baseline.latest.manifest] if context.baseline.latest else []
     context = context._replace(revisions=Revisions(latest, target, context.namespace))
@@ -119,7 +117,7 @@ def _has_objects_unknown_to_helm(target: Stream, invocation: Invocation) -> bool
     latest = invocation.access.release.installed().manifest
     known = {(each.kind, each.namespace, each.name) for each in latest.sent_by_helm()}
     unknown = (each for each in target.sent_by_helm() if (each.kind, each.namespace, each.name) not in known)
-    context = invocation.context_for(target, ())
+    context = invocation.context_for(target)
     return any(map(context.live_version, unknown))
 
 

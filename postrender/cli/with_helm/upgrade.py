@@ -4,10 +4,8 @@ import shutil
 
 from postrender.cli.filter import post_render, progress
 from postrender.cli.invocation import Invocation
-from postrender.cli.output.streams import tell
 from postrender.cli.plan import plan
 from postrender.cli.question import confirmed, has_someone_to_ask
-from postrender.cli.review import review
 from postrender.cli.way_back import last_good_of
 from postrender.cli.with_helm.atomic import Attempt, undo
 from postrender.cli.with_helm.command import HelmCommand
@@ -18,10 +16,10 @@ from postrender.cli.with_helm.signals import Interruption
 from postrender.cli.with_helm.verifying import options_for_verify, stdout_left_to_helm, verify_release
 from postrender.errors import Error, MissingProgram
 from postrender.helm.command_line import Flag, Verb
-from postrender.pipeline import Result
+from postrender.output.streams import tell
 from postrender.recreate.plan import Work
 from postrender.recreate.unfinished import read_journal
-from postrender.upgrade.decisions import Block
+from postrender.upgrade.model import Review
 
 
 def upgrade(invocation: Invocation) -> int:
@@ -74,7 +72,7 @@ def _upgrade_and_verify(invocation: Invocation, command: HelmCommand, attempt: A
 def _post_render(invocation: Invocation, rendered: Rendered, attempt: Attempt) -> list[str] | None:
     """Does what the filter does, but asks for consent to a recreate where the filter would block."""
     with invocation.afresh(rendered.line, rendered.manifests) as step:
-        result, work = review(step, step.read_manifests())
+        result, work = step.review(step.read_manifests())
         baseline = result.context.baseline
         attempt.latest_before = baseline.latest.number if baseline.latest else 0
         attempt.last_good = last_good_of(baseline)
@@ -95,15 +93,15 @@ def _post_render(invocation: Invocation, rendered: Rendered, attempt: Attempt) -
         step.arguments.recreate = True
         if step.access.release.installed().number != attempt.latest_before:
             raise Error("someone else has changed the release meanwhile; run the command again")
-        return post_render(step, *review(step, step.read_manifests()), attempt.note_write)
+        return post_render(step, *step.review(step.read_manifests()), attempt.note_write)
 
 
-def _calls_for_a_question(invocation: Invocation, result: Result, work: Work | None) -> bool:
+def _calls_for_a_question(invocation: Invocation, result: Review, work: Work | None) -> bool:
     arguments, live = invocation.arguments, result.context.live
     if not live or arguments.forbids_recreate:
         return False
     if arguments.recreate:
         return arguments.ask and not arguments.yes and bool(work or read_journal(live.cluster, live.owner))
-    ways = (way for each in result.decisions if isinstance(each, Block) for way in each.ways)
+    ways = (way for each in result.problems if each.blocks for way in each.fixes)
     consent_helps = any(way.recreate and not (way.strategy or way.helm_flags) for way in ways)
     return consent_helps and (arguments.yes or has_someone_to_ask())

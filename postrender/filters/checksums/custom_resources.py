@@ -110,7 +110,7 @@ class _Template:
         rule = {"group": resource.group, "kind": resource.kind, "podTemplate": self._pod.pointer}
         line = "workloads: [{" + ", ".join(f"{key}: {json.dumps(value)}" for key, value in rule.items()) + "}]"
         message = f"{warning.message}; if you know that it is safe, put this in your config"
-        return warning._replace(message=message, ways=(line,))
+        return warning._replace(message=message, fixes=(line,))
 
 
 def _read_by(resource: Resource, pointer: str, history: History) -> list[Dependency]:

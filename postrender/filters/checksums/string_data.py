@@ -166,7 +166,7 @@ class _Removal:
         words = ("patch", f"secret/{secret.name}", "--type=merge", f"--patch={json.dumps({'data': _nulls(keys)})}")
         command = self._context.connection.suggest_kubectl(secret.namespace or self._context.namespace, *words)
         message = f"{_listed(keys)} left stringData; {why}. This command removes it"
-        return Finding(FindingType.WARNING, secret, message, ways=(command,))
+        return Finding(FindingType.WARNING, secret, message, fixes=(command,))
 
 
 def _nulls(keys: set[str]) -> Object:

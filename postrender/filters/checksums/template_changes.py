@@ -3,8 +3,8 @@
 from collections.abc import Container
 from typing import Any
 
+from postrender.config.kinds import MERGE_KEYS
 from postrender.config.plans import plan_rules
-from postrender.config.upgrades import upgrade_rules
 from postrender.filters.checksums.records import without_checksums
 from postrender.manifest.fields import Path, changed_fields, field_name
 from postrender.manifest.pointer import Object
@@ -16,7 +16,7 @@ _MOST_NAMES = 5
 
 def template_changes(old: Object, new: Object, ignored_labels: Container[str]) -> str:
     """Such as "image, annotation checksum/secret". It has no values, and is empty if the templates mean the same."""
-    differences = changed_fields(without_checksums(old), without_checksums(new), upgrade_rules().merge_keys)
+    differences = changed_fields(without_checksums(old), without_checksums(new), MERGE_KEYS)
     paths = [path for path, was, now in differences if not (_is_empty(was) and _is_empty(now))]
     paths = [path for path in paths if not (path[:2] == ("metadata", "labels") and path[-1] in ignored_labels)]
     names = sorted(dict.fromkeys(map(_name, paths)), key=lambda name: name != _IMAGE)

@@ -97,7 +97,7 @@ def _explain(resource: Resource, text: Text, match: re.Match[str], answer: Answe
         else:
             message += f". {condition}, change it in the chart's values, or patch {text.pointer}"
     kind = FindingType.NOTE if answer.left is Left.PREFIXED else FindingType.WARNING
-    yield Finding(kind, resource, message, ways=ways)
+    yield Finding(kind, resource, message, fixes=ways)
 
 
 def _patch(resource: Resource, text: Text, new: str) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from postrender.context import Context
 from postrender.helm.live_release import LiveRelease
 from postrender.manifest.stream import Stream
-from postrender.upgrade.decisions import Block, Decision, Risk
+from postrender.problems import Problem
+from postrender.upgrade.decisions import Decision
 from postrender.upgrade.helm_refusals.conversion import refused_conversions
 from postrender.upgrade.helm_refusals.dry_run import refused_by_dry_run
 from postrender.upgrade.helm_refusals.flags import refused_flags
@@ -14,7 +15,7 @@ from postrender.upgrade.helm_refusals.manifests import incomplete_documents, rem
 
 def quick_refusals(
     stream: Stream, decisions: list[Decision], context: Context, release: LiveRelease
-) -> Iterator[Block | Risk]:
+) -> Iterator[Problem]:
     """These cost an ordinary upgrade next to nothing."""
     yield from refused_flags(release)
     yield from incomplete_documents(stream)
@@ -26,7 +27,7 @@ def quick_refusals(
 
 def slow_refusals(
     stream: Stream, context: Context, release: LiveRelease, has_users_edits: bool, is_ahead_of_write: bool
-) -> Iterator[Block]:
+) -> Iterator[Problem]:
     """For a plan, and ahead of a write."""
     if context.is_rollback:  # Helm has stored the target before, and reads only the latest revision besides
         return removed_kinds(release.latest.manifest.sent_by_helm(), release)

@@ -8,13 +8,13 @@ from postrender.kube.cluster import in_parallel
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import dotted
 from postrender.manifest.stream import Stream
-from postrender.redact import Redactor
+from postrender.problems import CLIENT_SIDE, Problem, Severity
+from postrender.redact.server_messages import conflict_lines, reason_lines
+from postrender.redact.values import Redactor
 from postrender.upgrade import blocks
-from postrender.upgrade.decisions import Block, Decision, Keep, Patch, Recreate, Risk
-from postrender.upgrade.reasons import conflict_lines, reason_lines
+from postrender.upgrade.decisions import Decision, Keep, Patch, Recreate
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
 from postrender.upgrade.verdicts import Conflict, Refused
-from postrender.upgrade.ways import CLIENT_SIDE
 
 # A Status names the other manager only in its message.
 _WITH_HELM_ITSELF = 'conflict with "helm"'
@@ -22,7 +22,7 @@ _WITH_HELM_ITSELF = 'conflict with "helm"'
 
 def refused_conversions(
     stream: Stream, decisions: list[Decision], context: Context, release: LiveRelease
-) -> Iterator[Block | Risk]:
+) -> Iterator[Problem]:
     def apply(decision: Keep | Patch | Recreate) -> ApiError | None:
         data = release.owner.marked(decision.resource.data)
         try:
@@ -38,7 +38,9 @@ def refused_conversions(
         # Any other refusal may come from a field that Helm removes once it has taken over its own fields.
         if error and error.reason is Reason.MALFORMED:
             details = reason_lines(error, [resource], Redactor([stream, *context.baseline.streams]))
-            block = Block(resource, f"server-side apply refuses it: {error.why}", details=details, ways=(CLIENT_SIDE,))
+            block = Problem(
+                resource, f"server-side apply refuses it: {error.why}", details=details, fixes=(CLIENT_SIDE,)
+            )
             yield _unless(upgrade.may_resolve(resource, Refused(error)), block)
         elif error and error.reason is Reason.FIELD_CONFLICT and (lines := _conflicts_with_others(error, decision)):
             yield _unless(upgrade.may_resolve(resource, Conflict(error, None)), blocks.conflict(resource, lines))
@@ -53,8 +55,8 @@ def _conflicts_with_others(error: ApiError, decision: Keep | Patch | Recreate) -
     return conflict_lines(error)
 
 
-def _unless(may_resolve: str | None, block: Block) -> Block | Risk:
+def _unless(may_resolve: str | None, block: Problem) -> Problem:
     if not may_resolve:
         return block
     message = f"the upgrade may fail: {block.message}. It is not blocked, as {may_resolve}"
-    return Risk(block.resource, message, details=block.details)
+    return Problem(block.resource, message, details=block.details, severity=Severity.MAY_FAIL)

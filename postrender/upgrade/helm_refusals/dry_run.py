@@ -11,7 +11,7 @@ from postrender.helm.live_release import LiveRelease
 from postrender.helm.program import HelmFailed
 from postrender.manifest.pointer import Object
 from postrender.manifest.stream import Stream
-from postrender.upgrade.decisions import Block
+from postrender.problems import Problem
 
 _MOST_STORED_BYTES = 1024 * 1024
 _DRIVERS_WITH_THAT_LIMIT = ("", "secret", "secrets", "configmap", "configmaps")
@@ -20,7 +20,7 @@ _SIZE_ERROR = 0.02  # Go's gzip and Python's differ a little
 
 def refused_by_dry_run(
     stream: Stream, release: LiveRelease, has_users_edits: bool, is_ahead_of_write: bool
-) -> Iterator[Block]:
+) -> Iterator[Problem]:
     """The dry run has no post-renderer, so its failure proves nothing if the user's own edits may mend the chart."""
     stored = None
     try:
@@ -29,7 +29,7 @@ def refused_by_dry_run(
     except Error as error:
         if isinstance(error, HelmFailed) and not has_users_edits:
             message = "Helm's own dry run of this upgrade fails. Its message may quote a Secret, so it is not shown"
-            yield Block(None, f"{message}; to see it, run the upgrade with --dry-run=server and no post-renderer")
+            yield Problem(None, f"{message}; to see it, run the upgrade with --dry-run=server and no post-renderer")
     if os.environ.get("HELM_DRIVER", "") not in _DRIVERS_WITH_THAT_LIMIT:
         return
     # With no chart in view, the manifest alone is the least that Helm stores.
@@ -37,7 +37,7 @@ def refused_by_dry_run(
     size = _stored_size((stored or {}) | {"manifest": "".join(document.render() for document in sent)})
     is_certain = size > _MOST_STORED_BYTES * (1 + _SIZE_ERROR)
     if is_certain or (is_ahead_of_write and size > _MOST_STORED_BYTES * (1 - _SIZE_ERROR)):
-        yield Block(
+        yield Problem(
             None,
             f"the release {'is' if is_certain else 'may be'} too large for Helm to store: about {size // 1024} KiB, "
             f"of at most {_MOST_STORED_BYTES // 1024}. Helm stores every file of the chart, so list those that it "

@@ -6,14 +6,13 @@ from postrender.config.settings import ServerSide
 from postrender.helm.command_line import Flag, Verb
 from postrender.helm.live_release import LiveRelease
 from postrender.kube.errors import ApiError, Reason
-from postrender.upgrade.decisions import Block
-from postrender.upgrade.ways import CLIENT_SIDE, Way
+from postrender.problems import CLIENT_SIDE, Fix, Problem
 
 _RESERVED_LABELS = {"createdAt", "modifiedAt", "name", "owner", "status", "version"}
-_SERVER_SIDE = Way("Helm's own flag: convert the release to server-side apply", helm_flags=("--server-side=true",))
+_SERVER_SIDE = Fix("Helm's own flag: convert the release to server-side apply", helm_flags=("--server-side=true",))
 
 
-def refused_flags(release: LiveRelease) -> Iterator[Block]:
+def refused_flags(release: LiveRelease) -> Iterator[Problem]:
     if release.line.verb is not Verb.UPGRADE:
         return
     yield from _refused_labels(release)
@@ -22,27 +21,27 @@ def refused_flags(release: LiveRelease) -> Iterator[Block]:
     line = release.line
     flags = release.rehearsal.flags
     if line.value(Flag.SERVER_SIDE) not in (None, *(mode.value for mode in ServerSide)):
-        yield Block(None, "Helm refuses this value of --server-side; give true, false or auto")
+        yield Problem(None, "Helm refuses this value of --server-side; give true, false or auto")
     elif flags.force_conflicts and not flags.applies_server_side:
         message = "Helm refuses --force-conflicts, since this upgrade uses client-side apply"
-        yield Block(None, message, ways=(_without([Flag.FORCE_CONFLICTS]), _SERVER_SIDE))
+        yield Problem(None, message, fixes=(_without([Flag.FORCE_CONFLICTS]), _SERVER_SIDE))
     elif flags.force_replace and flags.applies_server_side:
         given = [flag for flag in (Flag.FORCE, Flag.FORCE_REPLACE) if line.is_on(flag)]
         message = f"Helm refuses {given[0].value}, since this upgrade uses server-side apply"
-        yield Block(None, message, ways=(_without(given), CLIENT_SIDE))
+        yield Problem(None, message, fixes=(_without(given), CLIENT_SIDE))
 
 
-def _without(flags: list[Flag]) -> Way:
-    return Way("the same as leaving Helm's flag out", helm_flags=tuple(f"{flag.value}=false" for flag in flags))
+def _without(flags: list[Flag]) -> Fix:
+    return Fix("the same as leaving Helm's flag out", helm_flags=tuple(f"{flag.value}=false" for flag in flags))
 
 
-def _refused_labels(release: LiveRelease) -> Iterator[Block]:
+def _refused_labels(release: LiveRelease) -> Iterator[Problem]:
     pairs = (pair for name, value in release.line.flags if name == "--labels" and value for pair in value.split(","))
     labels = {key: value for key, _, value in (pair.strip('"').partition("=") for pair in pairs)}
     if reserved := sorted(labels.keys() & _RESERVED_LABELS):
-        yield Block(None, f"Helm keeps the label {' and '.join(reserved)} for itself; take it out of --labels")
+        yield Problem(None, f"Helm keeps the label {' and '.join(reserved)} for itself; take it out of --labels")
     elif labels and _are_invalid(labels, release):
-        yield Block(None, "Helm cannot store the release, since --labels has an invalid label; correct it")
+        yield Problem(None, "Helm cannot store the release, since --labels has an invalid label; correct it")
 
 
 def _are_invalid(labels: dict[str, str], release: LiveRelease) -> bool:

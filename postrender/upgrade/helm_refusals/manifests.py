@@ -11,13 +11,12 @@ from postrender.manifest.parse import body_start, parse
 from postrender.manifest.pointer import get_text
 from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.stream import Document, Stream
-from postrender.upgrade.decisions import Block
-from postrender.upgrade.ways import Way
+from postrender.problems import Fix, Problem
 
 _SOURCE = "# Source: "
 
 
-def incomplete_documents(stream: Stream) -> Iterator[Block]:
+def incomplete_documents(stream: Stream) -> Iterator[Problem]:
     """Helm reads a hook only when it runs it, so hooks are left out."""
     for document in stream.documents:
         for resource in document.resources or _object_without_kind(document):
@@ -26,7 +25,7 @@ def incomplete_documents(stream: Stream) -> Iterator[Block]:
             fields = ("/apiVersion", "/kind", "/metadata/name")
             if lacking := [field[1:].replace("/", ".") for field in fields if not get_text(resource.data, field)]:
                 message = f"Helm refuses {_describe(document, resource)}, since it has no {' and no '.join(lacking)}"
-                yield Block(None, f"{message}; correct the chart's template or values")
+                yield Problem(None, f"{message}; correct the chart's template or values")
 
 
 def _object_without_kind(document: Document) -> list[Resource]:
@@ -47,7 +46,7 @@ def stored_objects(stream: Stream, context: Context) -> Iterator[Resource]:
     yield from revision.dropped(bool(context.config.patches))
 
 
-def removed_kinds(stored: Iterable[Resource], release: LiveRelease) -> Iterator[Block]:
+def removed_kinds(stored: Iterable[Resource], release: LiveRelease) -> Iterator[Problem]:
     """Helm looks up the kind of every stored object, even of one that the new manifest drops."""
     one_of_each = {(resource.ref.api_version, resource.kind): resource for resource in stored}
     for resource in one_of_each.values():
@@ -59,7 +58,7 @@ def removed_kinds(stored: Iterable[Resource], release: LiveRelease) -> Iterator[
             yield _removed_kind(resource, release)
 
 
-def _removed_kind(resource: Resource, release: LiveRelease) -> Block:
+def _removed_kind(resource: Resource, release: LiveRelease) -> Problem:
     api_version = resource.ref.api_version
     message = (
         f"the stored release has {resource.label} of {api_version}, which the cluster no longer serves, "
@@ -69,10 +68,10 @@ def _removed_kind(resource: Resource, release: LiveRelease) -> Block:
     rewrite = connection.suggest(release.owner.namespace, "helm", "mapkubeapis", release.owner.release)
     effect = "rewrite the stored release, with Helm's plugin from github.com/helm/helm-mapkubeapis"
     if is_built_in(resource):
-        return Block(None, message, ways=(Way(effect, command=rewrite),))
+        return Problem(None, message, fixes=(Fix(effect, command=rewrite),))
     apply = connection.suggest_kubectl("", "apply", "--server-side", "--filename=CRD.yaml")
     ways = (
-        Way(f"with a CRD that serves {resource.kind} in {api_version}, until the upgrade is done", command=apply),
-        Way(f"{effect}, and a map file that names this kind", command=f"{rewrite} --mapfile=MAP.yaml"),
+        Fix(f"with a CRD that serves {resource.kind} in {api_version}, until the upgrade is done", command=apply),
+        Fix(f"{effect}, and a map file that names this kind", command=f"{rewrite} --mapfile=MAP.yaml"),
     )
-    return Block(None, message, ways=ways)
+    return Problem(None, message, fixes=ways)

@@ -3,10 +3,10 @@
 import json
 import os
 
-from postrender.cli.output.streams import tell
-from postrender.cli.output.style import GREEN, RED, YELLOW, Style
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import ObjectRef
+from postrender.output.streams import tell
+from postrender.output.style import GREEN, RED, YELLOW, Style
 from postrender.verify.drift import Drift
 from postrender.verify.verdict import Verdict
 from postrender.verify.workloads import Rollout

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from postrender.cli.output.notices import totals
 from postrender.findings import HIDDEN, FindingType, ShownChange
 from postrender.manifest.resource import Resource
+from postrender.output.notices import totals
 from postrender.plan.model import Action, DepartureType, FieldChange, Fold, ObjectPlan, Plan
 
 MISSING = "it is missing from the cluster, so Helm creates it again"

@@ -3,7 +3,6 @@
 from copy import deepcopy
 
 from postrender.config.load import Config
-from postrender.config.upgrades import upgrade_rules
 from postrender.context import Context
 from postrender.errors import MissingProgram
 from postrender.helm.three_way import is_built_in, patched
@@ -15,6 +14,7 @@ from postrender.manifest.pointer import Object, dotted
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.upgrade.changes import Change, Weight, suspects
+from postrender.upgrade.deletions import LOSSES
 
 UNCONFIRMED = (
     "the server did not confirm this plan, which is from the built-in table: "
@@ -66,7 +66,7 @@ class AssumedCluster(Cluster):
         try:
             return super().list_of(kind, selector, only_metadata)
         except ApiError as error:
-            holds_data = any(loss.scope.kind == kind.kind and not loss.evidence for loss in upgrade_rules().losses)
+            holds_data = any(loss.scope.kind == kind.kind and not loss.evidence for loss in LOSSES)
             if error.reason is not Reason.NOT_PERMITTED or holds_data:
                 raise
         return Listing([], "")

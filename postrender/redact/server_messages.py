@@ -7,7 +7,7 @@ from postrender.helm.three_way import is_built_in
 from postrender.kube.errors import ApiError, Cause, Reason
 from postrender.manifest.pointer import Object, children, steps
 from postrender.manifest.resource import Resource
-from postrender.redact import Redactor
+from postrender.redact.values import Redactor
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 # The closing quote is optional, or each escaped quote in an unclosed string would start another scan to the end.

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.cli.output import plan_words as words
-from postrender.cli.output.markdown import code, fenced, prose
-from postrender.cli.output.notices import change_lines
 from postrender.findings import HIDDEN, Finding, FindingType
 from postrender.manifest.fields import ORDER
+from postrender.output import plan_words as words
+from postrender.output.markdown import code, fenced, prose
+from postrender.output.notices import change_lines
 from postrender.plan.model import Action, DepartureType, FieldChange, ObjectPlan, Plan
 
 # GitHub takes 65,536 characters. This counts bytes, and leaves room for a line that a CI job adds.
@@ -139,7 +139,7 @@ class _Writer:
 
     def _entry(self, finding: Finding) -> str:
         subject = code(words.title(finding.resource, self._plan)) if finding.resource else "Release"
-        lines = [*change_lines(finding), *(f"> {way}" for way in finding.ways)]
+        lines = [*change_lines(finding), *(f"> {way}" for way in finding.fixes)]
         return f"{subject}: {prose(finding.message)}{self._below(lines)}"
 
     def _below(self, lines: list[str]) -> str:

@@ -3,16 +3,16 @@
 import json
 from typing import Any
 
-from postrender.cli.output.notices import totals
 from postrender.files import write_private
 from postrender.findings import Finding, ShownChange
 from postrender.manifest.resource import Resource
-from postrender.pipeline import Result
+from postrender.output.notices import totals
 from postrender.plan.build import build_plan
 from postrender.plan.model import Action, Departure, FieldChange, ObjectPlan, Plan
+from postrender.upgrade.model import Review
 
 
-def write_report(result: Result, path: str) -> None:
+def write_report(result: Review, path: str) -> None:
     write_private(path, as_json(build_plan(result)))
 
 
@@ -61,7 +61,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "message": finding.message,
         "source": finding.source,
         "changes": list(map(_change, finding.changes)),
-        "ways": list(finding.ways),
+        "ways": list(finding.fixes),
         "details": list(finding.details),
     }
 

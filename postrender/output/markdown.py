@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from postrender.cli.output.streams import printable
+from postrender.output.streams import printable
 
 # GitHub finds mentions and links even after a backslash, but never in code. So all but plain words become code.
 _PLAIN_WORD = re.compile(r"\(?(?:[A-Za-z]+(?:'s|-[a-z]+)?|[0-9]{1,6})\)?[,.;:]?")

@@ -6,24 +6,23 @@ from postrender.context import Context
 from postrender.findings import Finding, FindingType
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.pipeline import Result
 from postrender.upgrade.claims import review_claims
 from postrender.upgrade.decisions import Ignore
 from postrender.upgrade.failed_recreates import undo_recreates
 from postrender.upgrade.hold import claim_templates
+from postrender.upgrade.model import Review
 from postrender.upgrade.policy import Policy
-from postrender.upgrade.review import recreated_in, risks_of_the_release, table_notes
+from postrender.upgrade.review import recreated_in, table_notes
 from postrender.upgrade.rulings import Rulings
 from postrender.upgrade.verdicts import Immutable
 
 
-def plan_rollback(target: Stream, context: Context) -> Result:
-    context = context._replace(is_rollback=True)
+def plan_rollback(target: Stream, context: Context) -> Review:
     rulings = Rulings(target, context)
     resources = target.sent_by_helm()
     rulings.rehearse(resources)
     decisions = {resource: rulings.of(resource, may_edit=False) for resource in resources}
-    result = Result(target, context, list(decisions.values()), list(table_notes(rulings)))
+    result = Review(target, context, list(decisions.values()), list(table_notes(rulings)))
     undoing = undo_recreates(context, result.decisions)
     result = result.adding(*undoing)
     if not result.needs_writes:
@@ -33,7 +32,6 @@ def plan_rollback(target: Stream, context: Context) -> Result:
         return result._replace(decisions=[decisions[resource] for resource in immutable] + undoing)
     recreated = recreated_in(result.decisions)
     return result.adding(
-        *risks_of_the_release(context),
         *review_claims(target, context, recreated),
         *(warning for resource in recreated for warning in _dropped_claims(resource, context)),
     )

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from postrender.cli.output import plan_words as words
-from postrender.cli.output.notices import change_lines
-from postrender.cli.output.streams import printable
-from postrender.cli.output.style import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, Style
 from postrender.findings import Finding, FindingType, by_object
+from postrender.output import plan_words as words
+from postrender.output.notices import change_lines
+from postrender.output.streams import printable
+from postrender.output.style import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW, Style
 from postrender.plan.model import Action, DepartureType, ObjectPlan, Plan
 
 _COLOURS = {
@@ -108,7 +108,7 @@ class _Writer:
     def _finding(self, finding: Finding) -> Iterator[str]:
         yield from self._entry(finding.type.value, _COLOURS.get(finding.type), finding.message)
         yield from (f"{_INDENT}  {line}" for line in change_lines(finding))
-        yield from (f"{_INDENT}> {self._style.paint(printable(way), BOLD)}" for way in finding.ways)
+        yield from (f"{_INDENT}> {self._style.paint(printable(way), BOLD)}" for way in finding.fixes)
 
     def _entry(self, word: str, colour: str | None, message: str) -> list[str]:
         first, *rest = self._style.wrap(printable(message), len(_INDENT)) or [""]

@@ -1,14 +1,12 @@
 """Findings as the filter prints them, and what `plan` shares with that."""
 
 import json
-from collections.abc import Container
 from typing import Any
 
-from postrender.cli.output.streams import printable
 from postrender.findings import HIDDEN, Finding, FindingType
 from postrender.findings import by_object as by_object
-from postrender.pipeline import Result
-from postrender.upgrade.decisions import Block
+from postrender.output.streams import printable
+from postrender.upgrade.model import Review
 
 _COUNTED_SINGLY = (FindingType.WARNING, FindingType.NOTE)
 # These are in the output for anyone to see.
@@ -27,19 +25,13 @@ def totals(findings: list[Finding]) -> dict[FindingType, int]:
 
 
 def change_lines(finding: Finding) -> list[str]:
-    lines = [f"{field}: {_brief(old)} -> {_brief(new)}" for field, old, new in finding.changes]
+    lines = [f"{field}: {_brief(old)} -> {_brief(new)}" for field, old, new, _ in finding.changes]
     if finding.type not in _LISTED_IN_FULL and len(lines) > _MAX_CHANGES:
         lines[_MAX_CHANGES:] = [f"and {len(lines) - _MAX_CHANGES} more"]
     return [printable(line) for line in (*lines, *finding.details)]
 
 
-def blocks_for_findings(findings: list[Finding], types: Container[FindingType]) -> list[Block]:
-    """For --fail-on."""
-    failing = (each for each in findings if each.type in types and each.type is not FindingType.BLOCK)
-    return [Block(each.resource, f"--fail-on={each.type.value}: {each.message}", each.changes) for each in failing]
-
-
-def notices(result: Result, quiet: bool, has_finished_old_work: bool, is_under_helm: bool = False) -> str:
+def notices(result: Review, quiet: bool, has_finished_old_work: bool, is_under_helm: bool = False) -> str:
     findings, blocked = result.findings, result.blocked
     types = set(FindingType) - _ONLY_IN_PLANS
     if quiet or blocked:  # a blocked run changes nothing
@@ -52,7 +44,7 @@ def notices(result: Result, quiet: bool, has_finished_old_work: bool, is_under_h
         for finding in group:
             lines.append(f"postrender: {finding.type.value}: {about}{finding.message}")
             lines += [f"    {line}" for line in change_lines(finding)]
-            lines += [f"    > {way}" for way in finding.ways]
+            lines += [f"    > {way}" for way in finding.fixes]
     if blocked:
         changes = (
             "nothing else was changed after the earlier recreate" if has_finished_old_work else "nothing was changed"

@@ -6,15 +6,15 @@ from postrender.findings import HIDDEN
 from postrender.manifest.pointer import get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.splice import block_lines
-from postrender.pipeline import Result
 from postrender.plan.line_diff import Lines, unified_diff
 from postrender.plan.objects import secrets_in_view
 from postrender.plan.privacy import Privacy
+from postrender.upgrade.model import Review
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def diffs(result: Result, rendered: list[str]) -> Iterator[str]:
+def diffs(result: Review, rendered: list[str]) -> Iterator[str]:
     privacy = Privacy(secrets_in_view(result))
     for document, text in zip(result.stream.documents, rendered, strict=True):
         if text == document.text:

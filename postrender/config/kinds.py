@@ -1,0 +1,74 @@
+"""What several parts of postrender know about the kinds of Kubernetes. A config file cannot add to these tables."""
+
+from typing import NamedTuple
+
+from postrender.manifest.resource import ObjectRef
+
+# fmt: off
+# The groups for which Helm sends a strategic merge patch. For any other it sends a JSON merge patch.
+BUILT_IN_GROUPS = frozenset({
+    "", "admissionregistration.k8s.io", "apiextensions.k8s.io", "apps", "autoscaling", "batch", "certificates.k8s.io",
+    "coordination.k8s.io", "discovery.k8s.io", "extensions", "flowcontrol.apiserver.k8s.io", "networking.k8s.io",
+    "node.k8s.io", "policy", "rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io",
+})
+
+# Lists that such a patch merges item by item, by `key` or `parent/key`, with the field that identifies an item.
+MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "containers/ports": "containerPort",
+    "initContainers/ports": "containerPort",
+    "env": "name",
+    "volumeMounts": "mountPath",
+    "volumeDevices": "devicePath",
+    "volumes": "name",
+    "spec/imagePullSecrets": "name",
+    "spec/ports": "port",
+    "hostAliases": "ip",
+    "resourceClaims": "name",
+    "schedulingGates": "name",
+    "topologySpreadConstraints": "topologyKey",
+    "ownerReferences": "uid",
+    "secrets": "name",
+    "webhooks": "name",
+    "matchConditions": "name",
+}
+
+# When one of these maps changes, the patch clears the keys that the chart does not give.
+RETAIN_KEYS = frozenset({"strategy", "volumes", "resourceClaims"})
+
+# The values that only one object can have at a time.
+ALLOCATED = {"Service": ["/spec/clusterIP", "/spec/ports/*/nodePort", "/spec/healthCheckNodePort"]}
+
+# The words by which a command names a kind, besides the kind's own name and plural. k8s-wait-for has the job- ones.
+_SHORT_NAMES = {
+    "cm": "ConfigMap", "deploy": "Deployment", "ds": "DaemonSet", "job-we": "Job", "job-wr": "Job", "po": "Pod",
+    "rs": "ReplicaSet", "sts": "StatefulSet", "svc": "Service",
+}
+# fmt: on
+
+
+class PodSelectorRule(NamedTuple):
+    kind: ObjectRef
+    paths: list[str]
+    carries_traffic: bool = False  # whether pods are cut off when it stops selecting them
+
+
+_AFFINITY = ["/spec/template/spec/affinity/*/requiredDuringSchedulingIgnoredDuringExecution/*/labelSelector"]
+# The objects that select pods which they do not own.
+POD_SELECTORS = [
+    PodSelectorRule(ObjectRef("v1", "Service"), ["/spec/selector"], carries_traffic=True),
+    PodSelectorRule(ObjectRef("policy/v1", "PodDisruptionBudget"), ["/spec/selector"]),
+    PodSelectorRule(
+        ObjectRef("networking.k8s.io/v1", "NetworkPolicy"),
+        ["/spec/podSelector", "/spec/ingress/*/from/*/podSelector", "/spec/egress/*/to/*/podSelector"],
+        carries_traffic=True,
+    ),
+    *(PodSelectorRule(ObjectRef("apps/v1", kind), _AFFINITY) for kind in ("Deployment", "StatefulSet", "DaemonSet")),
+]
+
+
+def kind_named(word: str, kinds: list[str]) -> str | None:
+    """Returns the one of the kinds that a word in a command stands for, as `sts` does for StatefulSet."""
+    word = _SHORT_NAMES.get(word, word).lower()
+    return next((kind for kind in kinds if word in (kind.lower(), kind.lower() + "s")), None)

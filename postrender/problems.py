@@ -1,0 +1,95 @@
+"""A problem is what stops an upgrade or may make it fail. A fix is what the user can do about it."""
+
+from enum import Enum, auto
+from shlex import quote
+from typing import NamedTuple
+
+from postrender.config.rules import Strategy
+from postrender.config.settings import ObjectPattern, StrategyOption
+from postrender.findings import ShownChange
+from postrender.manifest.resource import Resource
+
+_EFFECTS = {
+    Strategy.RENAME: "give it a new name",
+    Strategy.RECREATE: "replace it under its name",
+    Strategy.HOLD: "keep the deployed values",
+    Strategy.IGNORE: "leave it to Helm",
+}
+
+
+class Fix(NamedTuple):
+    """Options to add to the upgrade, or a command to run before it."""
+
+    effect: str
+    recreate: bool = False
+    strategy: StrategyOption | None = None
+    allow_delete: ObjectPattern | None = None
+    helm_flags: tuple[str, ...] = ()
+    command: str = ""
+    is_last_resort: bool = False  # offered only if no other way works
+
+    def __str__(self) -> str:
+        return f"{self.command or self.words}  # {self.effect}"
+
+    def joined_with(self, flags: tuple["Fix", ...]) -> "Fix":
+        return self._replace(
+            effect="; and ".join(way.effect for way in (self, *flags)),
+            recreate=any(way.recreate for way in (self, *flags)),
+            helm_flags=tuple(flag for way in (self, *flags) for flag in way.helm_flags),
+        )
+
+    @property
+    def words(self) -> str:
+        options = ["--recreate"] if self.recreate else []
+        if self.strategy:
+            options.append(f"--strategy={self.strategy.kind}/{self.strategy.name}={self.strategy.strategy.value}")
+        if self.allow_delete:
+            options.append(f"--allow-delete={self.allow_delete.kind}/{self.allow_delete.name}")
+        return " ".join(map(quote, [*options, *self.helm_flags]))
+
+
+class Severity(Enum):
+    BLOCK = auto()  # the upgrade stops before anything has changed
+    MAY_FAIL = auto()  # Helm goes on, but nothing is recreated ahead of it
+    MAY_DIFFER = auto()  # Helm goes on, and the object may not end as the chart says
+    WARNING = auto()
+
+
+class Cause(Enum):
+    """The causes that a command treats in a way of its own."""
+
+    DATA_LOSS = auto()
+    PENDING_REVISION = auto()
+    OTHER = auto()
+
+
+class Problem(NamedTuple):
+    resource: Resource | None  # None if it is about the whole release
+    message: str
+    changes: tuple[ShownChange, ...] = ()
+    details: tuple[str, ...] = ()  # lines that are safe to print, such as the server's reason for each field
+    fixes: tuple[Fix, ...] = ()
+    severity: Severity = Severity.BLOCK
+    cause: Cause = Cause.OTHER
+
+    @property
+    def blocks(self) -> bool:
+        return self.severity is Severity.BLOCK
+
+
+def warning(resource: Resource | None, message: str, *fixes: Fix) -> Problem:
+    return Problem(resource, message, fixes=fixes, severity=Severity.WARNING)
+
+
+def pattern_of(resource: Resource) -> ObjectPattern:
+    return ObjectPattern(resource.kind, resource.chart_name)
+
+
+def by_strategy(resource: Resource, strategy: Strategy, cost: str | None = None) -> Fix:
+    effect = f"{_EFFECTS[strategy]}; {cost}" if cost else _EFFECTS[strategy]
+    return Fix(effect, strategy=StrategyOption(pattern_of(resource), strategy))
+
+
+FORCE_CONFLICTS = Fix("Helm's own flag: take these fields over", helm_flags=("--force-conflicts",))
+CLIENT_SIDE = Fix("Helm's own flag: patch as Helm 3 does", helm_flags=("--server-side=false",))
+TAKE_OWNERSHIP = Fix("Helm's own flag: make it part of this release", helm_flags=("--take-ownership",))
