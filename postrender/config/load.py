@@ -45,7 +45,8 @@ class Config:
 
     def __init__(self, user: Object, profiles: list[str]) -> None:
         self._user = {table: entries for table, entries in user.items() if entries}
-        named = list(dict.fromkeys(self._user.get("profiles", []) + profiles))
+        of_file = [] if NO_PROFILE in profiles else self._user.get("profiles", [])  # what is typed wins
+        named = list(dict.fromkeys(of_file + profiles))
         self.picks_profiles = AUTO_PROFILE in named
         self.forgets_host_paths = NO_PROFILE in named
         self.profiles: list[str] = [profile for profile in named if profile not in (AUTO_PROFILE, NO_PROFILE)]
