@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from postrender.manifest.resource import ObjectRef
+from postrender.manifest.resource import ObjectRef, Resource
 
 # fmt: off
 # The groups for which Helm sends a strategic merge patch. For any other it sends a JSON merge patch.
@@ -66,6 +66,11 @@ POD_SELECTORS = [
     ),
     *(PodSelectorRule(ObjectRef("apps/v1", kind), _AFFINITY) for kind in ("Deployment", "StatefulSet", "DaemonSet")),
 ]
+
+
+def is_built_in(kind: Resource | ObjectRef) -> bool:
+    """Whether the kind is one of Kubernetes itself, for which Helm sends a strategic merge patch."""
+    return kind.group in BUILT_IN_GROUPS
 
 
 def kind_named(word: str, kinds: list[str]) -> str | None:

@@ -5,11 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from postrender.config.fields import field_tables
+from postrender.config.kinds import is_built_in
 from postrender.errors import Error
 from postrender.helm.flags import HelmFlags
 from postrender.helm.ownership import Owner
 from postrender.helm.revisions import Revisions
-from postrender.helm.three_way import is_built_in, patched
+from postrender.helm.three_way import patched
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun

@@ -4,17 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from postrender.config.fields import field_tables
-from postrender.config.kinds import BUILT_IN_GROUPS, MERGE_KEYS, RETAIN_KEYS
+from postrender.config.kinds import MERGE_KEYS, RETAIN_KEYS
 from postrender.manifest.pointer import Object, get_list, get_map, join
-from postrender.manifest.resource import Resource
 
 # Go sorts a list of up to this length by insertion, which pairs the items of one key from the last to the first.
 _LONGEST_WITH_KNOWN_PAIRS = 12
-
-
-def is_built_in(resource: Resource) -> bool:
-    """Whether Helm sends a strategic merge patch for the object's kind."""
-    return resource.group in BUILT_IN_GROUPS
 
 
 def patched(live: Object, old: Object, new: Object, is_strategic: bool) -> Object:

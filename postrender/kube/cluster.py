@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
 from postrender.kube.api import Api, Request
 from postrender.kube.discovery import Discovery
 from postrender.kube.errors import ApiError, Reason
+from postrender.kube.memory import RememberingApi
 from postrender.kube.mutations import DryRun
-from postrender.manifest.pointer import Object, get, get_text
+from postrender.manifest.pointer import Object, get, get_list, get_text
 from postrender.manifest.resource import ObjectRef
 
 T = TypeVar("T")
@@ -33,10 +35,14 @@ class EventType(Enum):
 class Cluster:
     """Every method raises ApiError, or MissingProgram if there is no kubectl. A reference with no name is a kind."""
 
-    def __init__(self, api: Api, namespace: str) -> None:
-        self._api = api
-        self.discovery = Discovery(api, namespace)
+    def __init__(self, api: Api | RememberingApi, namespace: str) -> None:
+        self._api = RememberingApi(api)
+        self.discovery = Discovery(self._api, namespace)
         self.dry_run = DryRun(self.discovery)
+
+    def remembering(self) -> AbstractContextManager[None]:
+        """Within this block, the same read or dry run is sent only once. Do not wait for a change in it."""
+        return self.discovery.api.remembering()
 
     def get(self, ref: ObjectRef) -> Object | None:
         try:
@@ -51,6 +57,17 @@ class Cluster:
         listed = self._api.send(request._replace(accept=_ONLY_METADATA) if only_metadata else request)
         items = [item | {"apiVersion": kind.api_version, "kind": kind.kind} for item in listed.get("items") or ()]
         return Listing(items, get_text(listed, "/metadata/resourceVersion"))
+
+    def in_all_namespaces(self, kind: ObjectRef) -> Iterator[Object]:
+        """Yields the objects of a kind, and reads them a page at a time."""
+        path = self.discovery.path(kind, in_all_namespaces=True)
+        next_page = ""
+        while True:
+            query = {"limit": "500", "continue": next_page}
+            page = self._api.send(Request(f"list {kind.kind} objects", "GET", path, query))
+            yield from get_list(page, "/items")
+            if not (next_page := get_text(page, "/metadata/continue")):
+                return
 
     def has_any(self, kind: ObjectRef) -> bool:
         """Whether the kind has an object in any namespace."""

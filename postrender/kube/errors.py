@@ -80,6 +80,14 @@ _FAILURES = (
     (r"unreachable|connection refused|was refused|Unable to connect|dial tcp|EOF|reset", "the cluster is unreachable"),
     (r"[Ff]orbidden", "permission was denied"),
 )
+# Only the name is taken. Someone else wrote the rest of the message, so it may quote a Secret.
+_WEBHOOK = r'(?:admission|failed calling) webhook "([\w.-]{1,253})"'
+_NAMED = {
+    Reason.POLICY_DENIED: (r"ValidatingAdmissionPolicy '([\w.-]{1,253})'", "the admission policy {} denied it"),
+    Reason.WEBHOOK_DENIED: (_WEBHOOK, "the admission webhook {} denied it"),
+    Reason.WEBHOOK_DOWN: (_WEBHOOK, "the admission webhook {} did not answer"),
+    Reason.NO_DRY_RUN: (_WEBHOOK, "the admission webhook {} does not support dry runs"),
+}
 _STRICT = "strict decoding error: "
 _UNKNOWN_FIELD = re.compile(r'unknown field "([^"]+)"')
 
@@ -114,6 +122,20 @@ class ApiError(Error):
         """Whether the server's message names an object. Its Status has no field for what was missing or in the way."""
         words = {word.rstrip(".:") for word in re.findall(r"[\w.:-]+", self.server_message)}
         return name in words and kind.lower() in self.server_message.lower()
+
+
+def why_refused(error: ApiError) -> str:
+    """Returns the reason for an error, with the name of the policy or webhook that refused the request."""
+    if error.reason not in _NAMED:
+        return error.why
+    pattern, words = _NAMED[error.reason]
+    named = re.search(pattern, error.server_message)
+    return words.format(named[1]) if named else error.why
+
+
+def described(error: ApiError) -> str:
+    """The error's message, with the name of the policy or webhook."""
+    return str(error).replace(error.why, why_refused(error))
 
 
 def pointer_of(field: str) -> str:

@@ -7,6 +7,7 @@ from enum import Enum
 from postrender.kube.api import JSON, Request
 from postrender.kube.discovery import Discovery
 from postrender.kube.errors import ApiError
+from postrender.kube.managed_fields import HELM
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import ObjectRef, Resource
 
@@ -22,7 +23,7 @@ class Mutations(ABC):
     def __init__(self, discovery: Discovery, before_each: Callable[[], None] = lambda: None) -> None:
         self._discovery = discovery
         self._before_each = before_each
-        self._query = {"fieldManager": "helm"}
+        self._query = {"fieldManager": HELM}
 
     @property
     @abstractmethod
@@ -50,6 +51,15 @@ class Mutations(ABC):
         options: Object = {"preconditions": {"uid": uid}, "propagationPolicy": cascade.value}
         # With a body, the server reads a delete's options from there alone.
         return self._send(f"delete {ref}", "DELETE", ref, options | ({"dryRun": ["All"]} if self.is_dry_run else {}))
+
+    def evict(self, pod: Resource) -> None:
+        """Deletes that very pod, if its disruption budget allows that."""
+        options: Object = {"preconditions": {"uid": pod.uid}}
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
+        path = f"{self._discovery.path(pod.ref)}/eviction"
+        query = {"dryRun": "All"} if self.is_dry_run else {}
+        self._before_each()
+        self._discovery.api.send(Request(f"evict {pod.ref}", "POST", path, query, body))
 
     def _send(
         self, doing: str, verb: str, ref: ObjectRef, body: Object, form: str = JSON, query: dict[str, str] | None = None

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from postrender.config.fields import field_tables
+from postrender.config.kinds import is_built_in
 from postrender.errors import Error
 from postrender.helm.live_release import LiveRelease
-from postrender.helm.three_way import is_built_in
 from postrender.kube.cluster import in_parallel
 from postrender.kube.errors import ApiError
 from postrender.manifest.fields import Difference, Item, Path

@@ -1,11 +1,11 @@
 """The chart's form of an object, with what others have set on the live one. Its managedFields say what that is."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from postrender.manifest.pointer import Object, get, get_list, get_map, get_text, is_within, join
+from postrender.kube.managed_fields import pointers_of, set_by_others
+from postrender.manifest.pointer import Object, get, is_within
 from postrender.manifest.resource import Resource
 from postrender.recreate.service_form import keep_addresses, keep_selector_and_ports
 from postrender.recreate.tables import recreate_rules
@@ -23,12 +23,12 @@ def chart_form(
     form = Resource(deepcopy(chart))
     if form.is_core("Service"):
         keep_selector_and_ports(form, live, changed_fields)
-    managers = _other_managers(live, chart)
+    managers = set_by_others(live, chart)
     excluded = [*recreate_rules().not_carried_over, *changed_fields]
     values = {
         pointer: get(live.data, pointer)
         for manager in managers
-        for pointer in _pointers(manager["fieldsV1"])
+        for pointer in pointers_of(manager)
         if get(form.data, pointer) is None and not any(is_within(pointer, each) for each in excluded)
     }
     allowed = _allowed(form, values, is_valid)
@@ -53,49 +53,3 @@ def _with(form: Resource, values: Object) -> Resource:
     for pointer, value in values.items():
         result.put(pointer, value)
     return result
-
-
-def _other_managers(live: Resource, chart: Object) -> list[Object]:
-    """Every manager but Helm, each with only the fields for which the chart has no value."""
-    return [
-        entry | {"fieldsV1": fields}
-        for entry in get_list(live.data, "/metadata/managedFields")
-        if not (get_text(entry, "/manager").startswith("helm") or entry.get("subresource"))
-        and (fields := _not_in(get_map(entry, "/fieldsV1"), chart))
-    ]
-
-
-def _not_in(fields: Object, value: Any) -> Object:
-    result = {}
-    for key, below in fields.items():
-        if key == ".":
-            continue
-        child = _child(value, key)
-        if child is None:
-            result[key] = below
-        elif rest := _not_in(below, child):
-            result[key] = rest
-    return result
-
-
-def _child(value: Any, key: str) -> Any:
-    """In fieldsV1, `f:` names a field, `k:` a list item by its keys, and `v:` a list item by its value."""
-    form, _, name = key.partition(":")
-    if form == "f":
-        return get(value, join("", name))
-    wanted = json.loads(name)
-    for item in get_list(value, ""):
-        # The chart may leave out a key that has a default, such as a port's protocol.
-        has_the_keys = form == "k" and all(get(item, join("", each)) in (None, wanted[each]) for each in wanted)
-        if has_the_keys or item == wanted:
-            return item
-    return None
-
-
-def _pointers(fields: Object, above: str = "") -> Iterator[str]:
-    """A list counts as one field."""
-    named = {key.removeprefix("f:"): below for key, below in fields.items() if key.startswith("f:")}
-    if not named:
-        yield above
-    for name, below in named.items():
-        yield from _pointers(below, join(above, name))

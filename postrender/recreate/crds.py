@@ -7,12 +7,11 @@ from postrender.config.settings import ObjectPattern
 from postrender.helm.ownership import RELEASE_NAME, Owner
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError
-from postrender.kube.server import in_all_namespaces
+from postrender.kube.waiting import wait_for
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text
 from postrender.manifest.pruning import pruned_fields
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.problems import Fix, Problem, pattern_of
-from postrender.recreate.waiting import wait_for
 from postrender.recreate.writer import Writer
 
 _SCHEMA = "/schema/openAPIV3Schema"
@@ -104,7 +103,7 @@ def _lost_fields(applied: Resource, live: Resource, cluster: Cluster) -> dict[st
         schemas = [get_map(each, _SCHEMA) for each in fitting if get(each, _SCHEMA) != get(old, _SCHEMA)]
         if not (schemas and old.get("served")):
             continue
-        for stored in in_all_namespaces(cluster, ObjectRef(f"{group}/{name}", kind)):
+        for stored in cluster.in_all_namespaces(ObjectRef(f"{group}/{name}", kind)):
             for field in (field for schema in schemas for field in pruned_fields(stored, schema)):
                 lost.setdefault(field, f"{kind}/{Resource(stored).name}")
     return lost

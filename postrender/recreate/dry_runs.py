@@ -5,15 +5,14 @@ from copy import deepcopy
 from functools import partial
 
 from postrender.config.kinds import ALLOCATED
-from postrender.kube.admission import described, why_refused
 from postrender.kube.cluster import Cluster, in_parallel
-from postrender.kube.errors import ApiError, Reason
+from postrender.kube.errors import ApiError, Reason, described, why_refused
 from postrender.kube.mutations import Cascade
+from postrender.kube.pods import owned_by
 from postrender.manifest.merge import patch_of
 from postrender.manifest.pointer import Object, find, get, get_list
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.recreate.new_object import first_form, new_replica_set, restorable_endpoints
-from postrender.recreate.owned import owned_by
 from postrender.recreate.prepare import Prepared
 from postrender.recreate.removal import FINALIZER, placeholder_for
 from postrender.recreate.switches import SERVICE_SELECTOR, pods_matching, selector_patch, temporary_label

@@ -7,16 +7,15 @@ from postrender.config.settings import call_timeout
 from postrender.errors import Error
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
+from postrender.kube.pods import REVISION_LABEL, as_controller, controller_of, once_observed, selected_by
+from postrender.kube.waiting import poll
 from postrender.manifest.merge import merge_patch, patch_of
 from postrender.manifest.pointer import Object, get, get_int, get_list, get_map, get_text
 from postrender.manifest.resource import Resource
 from postrender.recreate.batch import Dependent, Replacement
 from postrender.recreate.metadata import edit_list
 from postrender.recreate.new_object import first_form, new_replica_set, restorable_endpoints, template_of
-from postrender.recreate.owned import as_controller, controller_of, selected_by
 from postrender.recreate.removal import PLACEHOLDER, set_controller
-from postrender.recreate.stale_pods import REVISION_LABEL
-from postrender.recreate.waiting import happens_within, once_observed
 from postrender.recreate.writer import Writer
 
 _SECONDS_TO_COUNT_PODS = 5
@@ -72,7 +71,7 @@ class Handover:
         # Their controller deletes them once more when it learns that the old Service has gone.
         for _ in range(3):
             self._create_if_missing(endpoints, as_helm=False)
-            if not happens_within(lambda: not self._cluster.get(endpoints.ref), _SECONDS_TO_WATCH_ENDPOINTS):
+            if not poll(lambda: not self._cluster.get(endpoints.ref), _SECONDS_TO_WATCH_ENDPOINTS):
                 managers = get_list(self._replacement.endpoints, "/metadata/managedFields")
                 self._writer.restore_managers(endpoints.ref, managers)
                 return
@@ -127,7 +126,7 @@ class Handover:
         for at in range(reached[0], len(revisions)) if reached else ():
             if at > reached[0]:
                 self._writer.patch(live.ref, {"spec": {"template": merge_patch(templates[at - 1], templates[at])}})
-            name = get_text(once_observed(self._cluster, live.ref), "/status/updateRevision")
+            name = get_text(once_observed(self._cluster, live.ref).data, "/status/updateRevision")
             pods = selected_by(self._cluster, live, "Pod")
             stale = [pod for pod in pods if pod.labels.get(REVISION_LABEL) == revisions[at].name != name]
             for pod in stale:
@@ -136,7 +135,7 @@ class Handover:
 
     def _await_count(self, live: Resource, updated: int) -> None:
         """Waits until the controller has seen the new hashes, as it would roll a pod before that."""
-        happens_within(  # a pod may have gone meanwhile, so the count may never be reached
+        poll(  # a pod may have gone meanwhile, so the count may never be reached
             lambda: get_int(self._cluster.get(live.ref), "/status/updatedReplicas") >= updated, _SECONDS_TO_COUNT_PODS
         )
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
+from postrender.kube.waiting import wait_for
 from postrender.manifest.pointer import get_list, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.recreate.waiting import wait_for
 from postrender.recreate.writer import Writer
 
 

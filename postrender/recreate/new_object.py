@@ -8,11 +8,11 @@ from copy import deepcopy
 
 from postrender.config.load import first_set
 from postrender.config.rules import ImmutableRule
+from postrender.kube.pods import as_controller
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text, join
 from postrender.manifest.resource import Resource
 from postrender.recreate.batch import PodRevision, Replacement
 from postrender.recreate.labels import POD_LABELS, relabelled
-from postrender.recreate.owned import as_controller
 from postrender.upgrade.changes import comparable
 from postrender.upgrade.decisions import Recreate
 

@@ -6,12 +6,12 @@ from postrender.findings import Finding
 from postrender.helm.live_release import LiveRelease
 from postrender.kube.dependents import Dependents
 from postrender.kube.errors import ApiError, Reason
+from postrender.kube.pods import pods_of_stateful_set
 from postrender.manifest.index import Index
 from postrender.manifest.resource import Resource
 from postrender.problems import Problem
 from postrender.recreate.caveats import caveats_of
 from postrender.recreate.consent import blocks_for_consent
-from postrender.recreate.owned import pods_of_stateful_set
 from postrender.recreate.pod_plan import PodPlanner
 from postrender.recreate.preflight import blocks_for_a_batch, blocks_for_the_journal, blocks_for_the_upgrade
 from postrender.recreate.prepare import Prepared, Preparer

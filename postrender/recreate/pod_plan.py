@@ -6,14 +6,14 @@ from postrender.config.rules import Strategy
 from postrender.context import Context
 from postrender.findings import Finding, FindingType
 from postrender.helm.live_release import LiveRelease
-from postrender.kube.admission import described
 from postrender.kube.cluster import Cluster
-from postrender.kube.errors import ApiError, Reason
-from postrender.kube.evictions import DryRunEvictions, allows_none, allows_now, budgets_of
+from postrender.kube.errors import ApiError, Reason, described
+from postrender.kube.pods import is_ready
 from postrender.manifest.index import Index
 from postrender.manifest.resource import Resource
 from postrender.problems import Fix, Problem
-from postrender.recreate.stale_pods import StalePods, helm_rolls, is_ready
+from postrender.recreate.budgets import allows_none, allows_now, budgets_of
+from postrender.recreate.stale_pods import StalePods, helm_rolls
 from postrender.recreate.successors import obstacle_to_coming_back, still_to_be_created
 from postrender.upgrade.policy import Policy
 
@@ -99,7 +99,7 @@ def _obstacle_to_evicting(pods: list[Resource], cluster: Cluster, can_wait: bool
                 return f"{budgets[0].label} does not let {pod.name} go"
             continue
         try:
-            DryRunEvictions(cluster.discovery).evict(pod)
+            cluster.dry_run.evict(pod)
         except ApiError as error:
             if error.reason not in (Reason.NOT_FOUND, Reason.CHANGED_MEANWHILE):  # the pod has gone by itself
                 raise

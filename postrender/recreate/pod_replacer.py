@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 from postrender.errors import Error
 from postrender.helm.live_release import LiveRelease
-from postrender.kube.admission import described
-from postrender.kube.errors import ApiError, Reason
-from postrender.kube.evictions import allows_now, budgets_of
+from postrender.kube.errors import ApiError, Reason, described
+from postrender.kube.pods import is_ready, once_observed, pods_of_stateful_set
+from postrender.kube.waiting import poll
 from postrender.manifest.resource import Resource
-from postrender.recreate.owned import pods_of_stateful_set
-from postrender.recreate.stale_pods import StalePods, helm_rolls, is_ready
+from postrender.recreate.budgets import allows_now, budgets_of
+from postrender.recreate.stale_pods import StalePods, helm_rolls
 from postrender.recreate.successors import obstacle_to_coming_back
-from postrender.recreate.waiting import happens_within, once_observed
 from postrender.recreate.writer import Writer
 
 _ADVICE = (
@@ -62,7 +61,7 @@ class PodReplacer:
             obstacle = attempt(pod)
             return obstacle is None
 
-        if not happens_within(succeeds, self._timeout):
+        if not poll(succeeds, self._timeout):
             raise Error(f"{self._new.label}: {obstacle} after {self._timeout:g} s, {_ADVICE}")
 
     def _try_to_evict(self, listed: Resource) -> str | None:

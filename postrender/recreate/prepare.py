@@ -9,6 +9,7 @@ from postrender.errors import Error
 from postrender.helm.live_release import LiveRelease
 from postrender.kube.dependents import Dependents
 from postrender.kube.errors import Reason
+from postrender.kube.pods import owned_by
 from postrender.manifest.index import Index
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
@@ -18,7 +19,6 @@ from postrender.recreate.batch import Batch, Dependent, Patch, PodRevision, Repl
 from postrender.recreate.carry_over import NewForm, chart_form
 from postrender.recreate.labels import POD_LABELS, changes_by_helm, relabelled, wanted_labels, widened
 from postrender.recreate.new_object import creatable, with_new_fields
-from postrender.recreate.owned import owned_by
 from postrender.recreate.selecting import Selecting
 from postrender.recreate.tables import recreate_rules
 from postrender.upgrade.decisions import Recreate

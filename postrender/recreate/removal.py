@@ -7,13 +7,13 @@ from postrender.errors import Error
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import Cascade
+from postrender.kube.pods import controller_of, once_observed, owned_by, selected_by
+from postrender.kube.waiting import poll
 from postrender.manifest.merge import patch_of
 from postrender.manifest.pointer import Object, get, get_list, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.recreate.batch import Replacement
 from postrender.recreate.metadata import edit_list
-from postrender.recreate.owned import controller_of, owned_by, selected_by
-from postrender.recreate.waiting import happens_within, once_observed
 from postrender.recreate.writer import Writer
 
 FINALIZER = "postrender/recreate"
@@ -102,15 +102,15 @@ class Removal:
         def is_gone() -> bool:
             return not self._still_there(old.ref, old.uid)
 
-        if not happens_within(lambda: _ORPHAN not in finalizers(), _SECONDS_FOR_THE_COLLECTOR):
+        if not poll(lambda: _ORPHAN not in finalizers(), _SECONDS_FOR_THE_COLLECTOR):
             self._orphan_by_hand(old)
         is_held_by_others = any(name != _ORPHAN for name in finalizers())
-        if happens_within(is_gone, self._timeout if is_held_by_others else max(self._timeout, call_timeout())):
+        if poll(is_gone, self._timeout if is_held_by_others else max(self._timeout, call_timeout())):
             return
         held_by = ", ".join(finalizers()) or "its grace period"
         if old.is_core("Service"):  # if this run gave up, the deletion would end later and leave no Service
             self._edit_finalizers(old, lambda _: [])
-            if happens_within(is_gone, call_timeout()):
+            if poll(is_gone, call_timeout()):
                 self._say(
                     f"{old.label}: removed {held_by}, which had not finished within --timeout; "
                     "check that the old load balancer, or whatever else it was cleaning up, is gone"

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from postrender.helm.live_release import LiveRelease
 from postrender.kube.errors import ApiError
+from postrender.kube.pods import REVISION_LABEL, is_below_partition, is_ready, ordinal
 from postrender.manifest.merge import merge_patch
-from postrender.manifest.pointer import Object, find, get, get_int, get_map, get_text
+from postrender.manifest.pointer import find, get, get_int, get_map, get_text
 from postrender.manifest.resource import Resource
 from postrender.upgrade.hold import claim_templates
-
-REVISION_LABEL = "controller-revision-hash"
 
 
 class StalePods(NamedTuple):
@@ -91,20 +90,6 @@ def helm_rolls(new: Resource, stateful_set: Resource, release: LiveRelease) -> b
     except ApiError:
         return False
     return any(get(result, part) != get(template, part) for part in ("/spec", "/metadata/annotations"))
-
-
-def is_below_partition(pod: Resource, stateful_set: Resource) -> bool:
-    partition = get_int(stateful_set.data, "/spec/updateStrategy/rollingUpdate/partition")
-    return ordinal(pod) < get_int(stateful_set.data, "/spec/ordinals/start") + partition
-
-
-def ordinal(pod: Resource) -> int:
-    return int(pod.name.rpartition("-")[2])
-
-
-def is_ready(pod: Resource) -> bool:
-    conditions: Object = {each.get("type"): each.get("status") for _, each in find(pod.data, "/status/conditions/*")}
-    return conditions.get("Ready") == "True" and not pod.is_being_deleted
 
 
 def _mounted_claims(pod: Resource) -> set[str]:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from postrender.errors import Error
-from postrender.kube.admission import described
 from postrender.kube.cluster import Cluster
-from postrender.kube.errors import REFUSALS, ApiError, Reason
+from postrender.kube.errors import REFUSALS, ApiError, Reason, described
 from postrender.manifest.pointer import get
 from postrender.manifest.resource import Resource
 from postrender.recreate.batch import Batch, Course, Replacement

@@ -7,11 +7,10 @@ from collections.abc import Callable
 
 from postrender.errors import Error
 from postrender.kube.cluster import Cluster
+from postrender.kube.pods import once_observed, pods_of_stateful_set
 from postrender.manifest.pointer import get_int, get_list, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
-from postrender.recreate.owned import pods_of_stateful_set
-from postrender.recreate.waiting import once_observed
 from postrender.recreate.writer import Writer
 
 
@@ -29,7 +28,7 @@ class StuckPods:
                 generation = self._generation(ref)
                 # Until Helm has put the old template back, a pod would come back as it is.
                 if generation and (has_helm_finished or generation != before):
-                    self._replace_in(Resource(once_observed(self._cluster, ref)))
+                    self._replace_in(once_observed(self._cluster, ref))
             except Error as error:  # verify then tells whether that matters
                 self._say(f"{ref}: its pods were not checked: {error}")
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from postrender.kube.admission import why_refused
 from postrender.kube.cluster import Cluster, in_parallel
+from postrender.kube.errors import why_refused
+from postrender.kube.pods import as_controller, is_below_partition
 from postrender.kube.quota import claims_fit_quota, has_too_many_pods
 from postrender.manifest.index import Index
 from postrender.manifest.pods import PodTemplate, env_reads
 from postrender.manifest.pointer import Object, get_list, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.recreate.owned import as_controller
-from postrender.recreate.stale_pods import is_below_partition
 from postrender.upgrade.hold import claim_templates
 from postrender.upgrade.judge import objection_to_creating
 

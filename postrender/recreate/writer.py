@@ -1,12 +1,12 @@
 """The only client that changes a cluster."""
 
 from postrender.kube.errors import REFUSALS, ApiError, Reason
-from postrender.kube.evictions import Evictions
+from postrender.kube.mutations import Mutations
 from postrender.manifest.pointer import Object
 from postrender.manifest.resource import ObjectRef
 
 
-class Writer(Evictions):
+class Writer(Mutations):
     is_dry_run = False
 
     def create_as_helm(self, data: Object) -> Object:

@@ -2,8 +2,8 @@
 
 import re
 
+from postrender.config.kinds import is_built_in
 from postrender.findings import HIDDEN
-from postrender.helm.three_way import is_built_in
 from postrender.kube.errors import ApiError, Cause, Reason
 from postrender.manifest.pointer import Object, children, steps
 from postrender.manifest.resource import Resource

@@ -5,7 +5,8 @@ from copy import deepcopy
 from typing import TYPE_CHECKING
 
 from postrender.config.fields import field_tables
-from postrender.helm.three_way import Pair, is_built_in, patched
+from postrender.config.kinds import is_built_in
+from postrender.helm.three_way import Pair, patched
 from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
 from postrender.manifest.merge import merge_patch, patch_of
 from postrender.manifest.missing_fields import MissingField, missing_fields

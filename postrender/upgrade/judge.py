@@ -3,10 +3,11 @@
 from copy import deepcopy
 from typing import TYPE_CHECKING
 
+from postrender.config.kinds import is_built_in
 from postrender.config.rules import ImmutableRule
 from postrender.context import Context
 from postrender.errors import Error
-from postrender.helm.three_way import is_built_in, patched
+from postrender.helm.three_way import patched
 from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
 from postrender.manifest.merge import merge_patch
 from postrender.manifest.pointer import find, get, get_map, is_within

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from postrender.config.rules import Strategy
 from postrender.context import Context
-from postrender.kube.admission import why_refused
-from postrender.kube.errors import ApiError
+from postrender.kube.errors import ApiError, why_refused
 from postrender.manifest.pointer import find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.upgrade.decisions import Recreate

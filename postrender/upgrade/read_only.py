@@ -2,10 +2,11 @@
 
 from copy import deepcopy
 
+from postrender.config.kinds import is_built_in
 from postrender.config.load import Config
 from postrender.context import Context
 from postrender.errors import MissingProgram
-from postrender.helm.three_way import is_built_in, patched
+from postrender.helm.three_way import patched
 from postrender.kube.cluster import Cluster, Listing
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun

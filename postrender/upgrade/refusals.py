@@ -2,11 +2,10 @@
 
 import json
 
+from postrender.config.kinds import is_built_in
 from postrender.config.rules import Strategy
 from postrender.context import Context
-from postrender.helm.three_way import is_built_in
-from postrender.kube.admission import why_refused
-from postrender.kube.errors import Reason
+from postrender.kube.errors import Reason, why_refused
 from postrender.manifest.pointer import find, get_list
 from postrender.manifest.resource import Resource
 from postrender.problems import Fix, Problem

@@ -5,11 +5,10 @@ from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from postrender.config.kinds import ALLOCATED
+from postrender.config.kinds import ALLOCATED, is_built_in
 from postrender.context import Context
 from postrender.helm.command_line import Verb
 from postrender.helm.ownership import is_kept
-from postrender.helm.three_way import is_built_in
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import find, get_text
 from postrender.manifest.resource import ObjectRef, Resource

@@ -6,8 +6,8 @@ from functools import cached_property
 from postrender.config.fields import field_tables
 from postrender.config.rules import SPEC_REPLICAS
 from postrender.kube.cluster import Cluster
+from postrender.kube.discovery import Schemas
 from postrender.kube.errors import ApiError
-from postrender.kube.openapi import Schemas
 from postrender.manifest.missing_fields import MissingField, missing_fields
 from postrender.manifest.pointer import Object, get_int, get_list, get_map
 from postrender.manifest.resource import ObjectRef, Resource

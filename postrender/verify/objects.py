@@ -6,8 +6,8 @@ from postrender.config.drift import ClosedList, drift_rules
 from postrender.config.fields import field_tables
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster, in_parallel
+from postrender.kube.discovery import Schemas
 from postrender.kube.errors import ApiError, Reason
-from postrender.kube.openapi import Schemas
 from postrender.manifest.missing_fields import MissingField, missing_fields
 from postrender.manifest.pointer import get_list, get_text, is_within
 from postrender.manifest.resource import ObjectRef, Resource

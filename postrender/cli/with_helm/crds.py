@@ -13,7 +13,6 @@ from postrender.config.settings import StrategyOption
 from postrender.errors import Error
 from postrender.helm.command_line import CommandLine, Verb
 from postrender.helm.program import HelmFailed
-from postrender.kube.server import api_versions, server_version
 from postrender.manifest.pointer import get_text
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
@@ -87,8 +86,8 @@ def _crds_of_chart(invocation: Invocation, line: CommandLine) -> list[Resource]:
     """`helm show crds` would also give those of subcharts that the values turn off."""
     access = invocation.access
     flags = flag_words(line, lambda name: name in _VALUES or name in _CHART)
-    flags += [f"--kube-version={server_version(access.cluster)}"]
-    flags += [f"--api-versions={','.join(api_versions(access.cluster))}"]
+    flags += [f"--kube-version={access.cluster.discovery.server_version()}"]
+    flags += [f"--api-versions={','.join(access.cluster.discovery.api_versions())}"]
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", dir=access.private_folder) as deployed_values:
         if access.release.latest and _reuses_values(line):
             reading = ("get", "values", "--output=json", "--", access.release.name)

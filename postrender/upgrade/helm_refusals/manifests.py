@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from postrender.config.kinds import is_built_in
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.live_release import LiveRelease
-from postrender.helm.three_way import is_built_in
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.parse import body_start, parse
 from postrender.manifest.pointer import get_text

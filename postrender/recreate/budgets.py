@@ -1,27 +1,10 @@
-"""The Eviction API, which deletes a pod only if its disruption budget allows that."""
+"""Disruption budgets."""
 
-from postrender.kube.api import Request
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
-from postrender.kube.mutations import Mutations
-from postrender.manifest.pointer import Object, get, get_int, get_map, get_text
+from postrender.manifest.pointer import get, get_int, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.selector import terms
-
-
-class Evictions(Mutations):
-    def evict(self, pod: Resource) -> None:
-        """Evicts that very pod, and never another that has taken its name."""
-        options: Object = {"preconditions": {"uid": pod.uid}}
-        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
-        path = f"{self._discovery.path(pod.ref)}/eviction"
-        query = {"dryRun": "All"} if self.is_dry_run else {}
-        self._before_each()
-        self._discovery.api.send(Request(f"evict {pod.ref}", "POST", path, query, body))
-
-
-class DryRunEvictions(Evictions):
-    is_dry_run = True
 
 
 def budgets_of(cluster: Cluster, pod: Resource) -> list[Resource]:
