@@ -6,6 +6,7 @@ from postrender.config.load import Config
 from postrender.config.settings import Settings, Skippable
 from postrender.helm.baseline import Baseline
 from postrender.helm.command_line import CommandLine, Flag
+from postrender.helm.crds import CrdChange
 from postrender.helm.revisions import Revisions
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import Resource
@@ -29,6 +30,7 @@ class Context(NamedTuple):
     helm_line: CommandLine | None = None  # None unless Helm runs us
     recreate_command: str = "helm template RELEASE CHART | postrender recreate --release=RELEASE"
     is_rollback: bool = False  # whether the stream is a stored revision that Helm is to roll back to
+    crds: tuple[CrdChange, ...] | None = None  # None unless postrender runs Helm, since only then is the chart known
 
     @property
     def namespace(self) -> str:
