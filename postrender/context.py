@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from postrender.config.load import Config
 from postrender.config.settings import Settings, Skippable
-from postrender.helm.baseline import Baseline
 from postrender.helm.command_line import CommandLine, Flag
 from postrender.helm.crds import CrdChange
-from postrender.helm.revisions import Revisions
+from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
@@ -50,7 +49,7 @@ class Context(NamedTuple):
     def for_stream(self, stream: Stream, fixes: tuple[Fix, ...] = ()) -> "Context":
         """For another review of the same release, as if the user had also given the options of these fixes."""
         flags = [flag for fix in fixes for flag in fix.helm_flags]
-        revisions = Revisions(self.baseline.streams, stream, self.namespace)
+        revisions = Revisions(self.baseline, stream, self.is_rollback)
         settings = self.settings._replace(
             recreate=self.settings.recreate or any(fix.recreate for fix in fixes),
             strategies=(*self.settings.strategies, *(fix.strategy for fix in fixes if fix.strategy)),

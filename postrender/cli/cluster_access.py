@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from postrender.cli.arguments import Arguments
 from postrender.context import Context
 from postrender.errors import Error, MissingProgram
-from postrender.helm.baseline import Baseline, Revision
 from postrender.helm.caller import Caller
 from postrender.helm.command_line import CommandLine, Flag, Verb
 from postrender.helm.flags import HelmFlags
 from postrender.helm.hooks import PreUpgradeHooks, render_hooks
 from postrender.helm.program import Helm
 from postrender.helm.release import Release
+from postrender.helm.revisions import Baseline, Revision
 from postrender.kube.connection import Connection
 from postrender.kube.processes import Children
 from postrender.kube.proxy import Proxy, kubeconfig_in_use

@@ -14,10 +14,9 @@ from postrender.config.load import Config, read_settings
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.files import read_text
-from postrender.helm.baseline import Baseline
 from postrender.helm.caller import Caller, find_helm_library_caller, is_helm_4_plugin
 from postrender.helm.command_line import CommandLine
-from postrender.helm.revisions import Revisions
+from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest.pointer import Object
 from postrender.manifest.stream import Stream
 from postrender.review import review
@@ -111,15 +110,16 @@ class Invocation:
         return stream
 
     def review(self, stream: Stream, is_rollback: bool = False) -> tuple[Review, "Work | None"]:
-        return review(stream, self.context_for(stream)._replace(is_rollback=is_rollback))
+        return review(stream, self.context_for(stream, is_rollback))
 
-    def context_for(self, stream: Stream) -> Context:
+    def context_for(self, stream: Stream, is_rollback: bool = False) -> Context:
         baseline = self._baseline
         context = Context(
             config=self.config,
             settings=self.arguments.settings(),
             baseline=baseline,
-            revisions=Revisions(baseline.streams, stream, baseline.namespace),
+            revisions=Revisions(baseline, stream, is_rollback),
+            is_rollback=is_rollback,
             helm_line=self.helm_line,
         )
         if self._release_name or self._reads_cluster_at_install:

@@ -6,7 +6,7 @@ from postrender.cli.invocation import Invocation
 from postrender.cli.options import Output
 from postrender.errors import Error
 from postrender.filters.bypassed import bypass_notice
-from postrender.helm.baseline import Revision, Status
+from postrender.helm.revisions import Revision, Status
 from postrender.output.streams import write_out
 from postrender.output.style import Style
 from postrender.output.verify_report import Progress, verdict_json, verdict_text

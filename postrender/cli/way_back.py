@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from postrender.cli.invocation import Invocation
-from postrender.helm.baseline import Baseline, Revision, Status
+from postrender.helm.revisions import Baseline, Revision, Status
 
 
 def last_good(newest_first: Iterable[Revision]) -> int | None:

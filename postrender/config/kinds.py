@@ -3,37 +3,9 @@
 from typing import NamedTuple
 
 from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.stored_fields import BUILT_IN_GROUPS
 
 # fmt: off
-# The groups for which Helm sends a strategic merge patch. For any other it sends a JSON merge patch.
-BUILT_IN_GROUPS = frozenset({
-    "", "admissionregistration.k8s.io", "apiextensions.k8s.io", "apps", "autoscaling", "batch", "certificates.k8s.io",
-    "coordination.k8s.io", "discovery.k8s.io", "extensions", "flowcontrol.apiserver.k8s.io", "networking.k8s.io",
-    "node.k8s.io", "policy", "rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io",
-})
-
-# Lists that such a patch merges item by item, by `key` or `parent/key`, with the field that identifies an item.
-MERGE_KEYS = {
-    "containers": "name",
-    "initContainers": "name",
-    "containers/ports": "containerPort",
-    "initContainers/ports": "containerPort",
-    "env": "name",
-    "volumeMounts": "mountPath",
-    "volumeDevices": "devicePath",
-    "volumes": "name",
-    "spec/imagePullSecrets": "name",
-    "spec/ports": "port",
-    "hostAliases": "ip",
-    "resourceClaims": "name",
-    "schedulingGates": "name",
-    "topologySpreadConstraints": "topologyKey",
-    "ownerReferences": "uid",
-    "secrets": "name",
-    "webhooks": "name",
-    "matchConditions": "name",
-}
-
 # When one of these maps changes, the patch clears the keys that the chart does not give.
 RETAIN_KEYS = frozenset({"strategy", "volumes", "resourceClaims"})
 

@@ -12,8 +12,7 @@ from postrender.errors import Error
 from postrender.filters.checksums.annotate import add_checksums
 from postrender.filters.checksums.records import ADOPTED_PREFIX, recorded_digests
 from postrender.filters.hostpaths.record import RECORD
-from postrender.helm.baseline import Baseline, Revision, Status
-from postrender.helm.revisions import RevisionIndex, Revisions
+from postrender.helm.revisions import Baseline, Revision, RevisionIndex, Revisions, Status
 from postrender.manifest.pointer import strings
 from postrender.manifest.resource import ORIGINAL_NAME, Resource
 from postrender.manifest.stream import Stream
@@ -54,7 +53,7 @@ def undone_work(earlier: Stream, later: Stream, namespace: str, config: Config, 
     if Skippable.CHECKSUMS not in settings.skip:
         # This shows which workloads would have checksums, if postrender had made the revision.
         offline = settings._replace(live_config=False, adopt=False)
-        add_checksums(later, Context(config, offline, Baseline(namespace), Revisions([], later, namespace)))
+        add_checksums(later, Context(config, offline, Baseline(namespace), Revisions(Baseline(namespace), later)))
     stripped = [new for new in had_checksums if _has_checksums(config.workload_of(new))]
     effects = {
         "it took the checksums off {}, so a change of config no longer rolls the pods": stripped,

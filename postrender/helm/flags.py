@@ -4,8 +4,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from postrender.config.settings import ServerSide
-from postrender.helm.baseline import Baseline, Revision, Status
 from postrender.helm.command_line import CommandLine, Flag, Verb
+from postrender.helm.revisions import Baseline, Revision, Status
 
 
 class HelmFlags(NamedTuple):

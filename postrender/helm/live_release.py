@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from postrender.helm.baseline import Baseline, Revision
 from postrender.helm.caller import Caller
 from postrender.helm.command_line import CommandLine
 from postrender.helm.flags import HelmFlags
@@ -10,7 +9,7 @@ from postrender.helm.hooks import PreUpgradeHooks
 from postrender.helm.ownership import Owner
 from postrender.helm.program import Helm
 from postrender.helm.rehearsal import Rehearsal
-from postrender.helm.revisions import Revisions
+from postrender.helm.revisions import Baseline, Revision, Revisions
 from postrender.kube.cluster import Cluster
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from postrender.config.fields import field_tables
 from postrender.config.kinds import is_built_in
 from postrender.errors import Error
 from postrender.helm.flags import HelmFlags
@@ -154,7 +153,7 @@ class Rehearsal:
             entry for _, entry in find(live.data, "/metadata/managedFields/*") if entry.get("subresource") != "status"
         ]
         is_helms = all(entry.get("manager") == "helm" for entry in entries)
-        return is_helms and not missing_fields(update.new, live.data, field_tables())
+        return is_helms and not missing_fields(update.new, live.data)
 
     def _client_side_patch(self, update: _Update, live: Object) -> Object:
         old = update.old or update.new

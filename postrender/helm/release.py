@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from postrender.errors import Error
-from postrender.helm.baseline import Baseline, Revision, Status
 from postrender.helm.program import Helm, HelmFailed, UnexpectedOutput
+from postrender.helm.revisions import Baseline, Revision, Status
 from postrender.manifest.stream import Stream
 
 # One call gives all that an ordinary upgrade needs. YAML cannot hold a NUL, so NULs separate the parts from each other
@@ -22,8 +22,9 @@ _TEMPLATE = '{{"\\x00"}}'.join([
     "",
 ])  # fmt: skip
 _EVERY_STATUS = ("--deployed", "--failed", "--pending", "--superseded", "--uninstalling")
-# Only its description shows that a superseded revision had failed.
-_FAILED = re.compile(r'\w+ ".*?" failed')
+# A failed rollback marks the revision before it as superseded. Only the description then shows that this revision
+# had failed, or was still pending.
+_FAILED = re.compile(r'\w+ ".*?" failed|Preparing upgrade$|Initial install underway$')
 
 
 class Release:
@@ -89,6 +90,7 @@ class Release:
             latest=self.latest,
             failed=tuple(self.revision(number).manifest for number in later),
             history=self._newest_first,
+            has_deployed_status=bool(base) and self.revision(base).status is Status.DEPLOYED,
         )
 
     def _last_deployed(self) -> int:

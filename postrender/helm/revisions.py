@@ -1,8 +1,12 @@
-"""Finding an object's earlier versions."""
+"""A release's stored revisions, and how to find an object's earlier versions in them."""
 
 import re
+from collections.abc import Callable, Iterable
+from enum import Enum
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
+from postrender.helm.ownership import Owner
 from postrender.manifest.index import in_namespace
 from postrender.manifest.resource import HELM_FILENAME, Resource, Source
 from postrender.manifest.stream import Document, Stream
@@ -16,8 +20,66 @@ _Place = tuple[Document, int]
 _Places = dict[tuple[str, str, str], list[tuple[str, _Place]]]  # by group, kind and the chart's name, with namespaces
 
 
+class Status(Enum):
+    UNKNOWN = "unknown"
+    DEPLOYED = "deployed"
+    UNINSTALLED = "uninstalled"
+    SUPERSEDED = "superseded"
+    FAILED = "failed"
+    UNINSTALLING = "uninstalling"
+    PENDING_INSTALL = "pending-install"
+    PENDING_UPGRADE = "pending-upgrade"
+    PENDING_ROLLBACK = "pending-rollback"
+
+    @property
+    def is_pending(self) -> bool:
+        return self in (Status.PENDING_INSTALL, Status.PENDING_UPGRADE, Status.PENDING_ROLLBACK)
+
+
+class Revision(NamedTuple):
+    """One revision of a release, as Helm has stored it."""
+
+    number: int
+    status: Status
+    namespace: str
+    manifest: Stream
+    hooks: Stream
+    read_by_helm_4: bool
+    applied_server_side: bool
+    # Nanoseconds since 1970, by the clock of the machine that ran Helm.
+    started_at: int = 0
+    installed_at: int = 0  # when the release's first revision started
+
+
+class Baseline(NamedTuple):
+    """The stored manifests that the input is compared with: those of a release, or the file of --previous."""
+
+    namespace: str  # empty if it is unknown
+    description: str | None = None  # or, with nothing deployed, why not
+    deployed: Stream | None = None  # the last manifest that Helm applied whole
+    # Only a release in a cluster has these.
+    release: str | None = None
+    latest: Revision | None = None
+    failed: tuple[Stream, ...] = ()  # the revisions that failed since the deployed one, newest first
+    history: Callable[[], Iterable[Revision]] = tuple  # newest first; each older revision costs a call of Helm
+    # False if no revision has the status `deployed`, as after a failed install or a failed rollback.
+    has_deployed_status: bool = True
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.release or "", self.namespace)
+
+    @property
+    def streams(self) -> list[Stream]:
+        """The deployed manifest, and then the failed ones."""
+        return [self.deployed, *self.failed] if self.deployed else []
+
+
 class RevisionIndex:
-    """Parses only the documents that differ from the new stream's, and keeps few of them in memory."""
+    """Finds the objects of the new stream in one stored manifest.
+
+    It parses only the documents that differ from the new stream's, and keeps few of them in memory.
+    """
 
     def __init__(self, stream: Stream, new: Stream, namespace: str) -> None:
         self._namespace, self._new, self.is_empty = namespace, new, not stream.has_objects()
@@ -71,21 +133,22 @@ class RevisionIndex:
 
 
 class Revisions:
-    def __init__(self, streams: list[Stream], new: Stream, namespace: str) -> None:
-        """`streams` are the deployed revision, and then those that failed since, newest first."""
-        self.exist = bool(streams)
-        self.deployed, *self._failed = (RevisionIndex(stream, new, namespace) for stream in streams or [Stream("")])
+    """Finds the objects of the new stream in each manifest of a baseline."""
+
+    def __init__(self, baseline: Baseline, new: Stream, is_rollback: bool = False) -> None:
+        self.exist = bool(baseline.streams)
+        streams = baseline.streams or [Stream("")]
+        self.deployed, *self._failed = (RevisionIndex(stream, new, baseline.namespace) for stream in streams)
+        # Helm patches and deletes from this revision. A rollback always starts from the latest, even a failed one.
+        starts_from_latest = is_rollback or not baseline.has_deployed_status
+        self.upgraded_from = self._failed[0] if starts_from_latest and self._failed else self.deployed
 
     def versions(self, resource: Resource) -> list[Resource]:
-        """What the live object may look like, the likeliest first."""
+        """Returns the object's stored versions. The live object may look like any of them, most likely the first."""
         return [old for revision in (self.deployed, *self._failed) if (old := revision.find(resource))]
 
-    @property
-    def upgraded_from(self) -> RevisionIndex:
-        """What Helm patches from, and deletes from. With nothing deployed, it takes the last revision."""
-        return self._failed[0] if self.deployed.is_empty and self._failed else self.deployed
-
     def helms_original(self, resource: Resource) -> Resource | None:
+        """Returns the version that Helm's patch starts from. To Helm, an object with another name is a new one."""
         old = self.upgraded_from.find(resource)
         return old if old and old.name == resource.name else None
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from postrender.config.fields import field_tables
-from postrender.config.kinds import MERGE_KEYS, RETAIN_KEYS
+from postrender.config.kinds import RETAIN_KEYS
 from postrender.manifest.pointer import Object, get_list, get_map, join
+from postrender.manifest.stored_fields import MERGE_KEYS, SECOND_KEYS
 
 # Go sorts a list of up to this length by insertion, which pairs the items of one key from the last to the first.
 _LONGEST_WITH_KNOWN_PAIRS = 12
@@ -44,7 +44,7 @@ class MergedList(NamedTuple):
 
     def identity_of(self, item: Object) -> str:
         """What tells items apart on the server, such as a port's number and protocol."""
-        defaults = field_tables().second_keys.get(self.name, {})
+        defaults = SECOND_KEYS.get(self.name, {})
         return "/".join([self.key_of(item), *(str(item.get(key) or value) for key, value in defaults.items())])
 
     def by_key(self, items: list[Object]) -> dict[str, list[Object]]:

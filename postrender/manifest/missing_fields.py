@@ -1,7 +1,7 @@
 """The fields of a manifest that a live object lacks, or has with another value."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -9,25 +9,22 @@ from postrender.manifest.pointer import Object, get_map, join
 from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import Resource
 from postrender.manifest.scalars import decode_base64
+from postrender.manifest.stored_fields import (
+    BASE64_FIELDS,
+    KEPT_WHEN_EMPTY,
+    LAST_WINS,
+    MERGE_KEYS,
+    QUANTITIES,
+    SECOND_KEYS,
+    STRING_SETS,
+    TYPED_GROUPS,
+    WITHOUT_DEFAULT,
+)
 
 _COMPARED_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 _CONTENT_KEYS = {"ConfigMap": ("data", "binaryData"), "Secret": ("data", "stringData")}
 # How far an item without a key is looked for from its own position. The limit keeps the time linear.
 _FARTHEST_MOVE = 100
-
-
-class FieldTables(NamedTuple):
-    """How the API server stores fields. rules/fields.yaml explains each table."""
-
-    typed_groups: Collection[str]
-    merge_keys: Mapping[str, str]
-    second_keys: Mapping[str, Object]
-    last_wins: Collection[str]
-    sets: Collection[str]
-    kept_when_empty: Collection[str]
-    without_default: Collection[str]
-    quantities: Collection[str]
-    base64: Collection[str]
 
 
 class MissingField(NamedTuple):
@@ -65,14 +62,14 @@ class _Place(NamedTuple):
         return MissingField(self.name, self.pointer, self.live_pointer, wanted, found)
 
 
-def missing_fields(manifest: Object, live: Object, tables: FieldTables) -> list[MissingField]:
+def missing_fields(manifest: Object, live: Object) -> list[MissingField]:
     """What only the live object has does not count, and neither does a null in the manifest or its status."""
     resource = Resource(manifest)
     content_keys = () if resource.group else _CONTENT_KEYS.get(resource.kind, ())
     skipped = ("apiVersion", "kind", "status", *content_keys)
     wanted = {key: value for key, value in manifest.items() if key not in skipped}
     wanted["metadata"] = {key: get_map(manifest, "/metadata").get(key) for key in _COMPARED_METADATA}
-    comparison = _Comparison(tables, is_typed=resource.group in tables.typed_groups)
+    comparison = _Comparison(is_typed=resource.group in TYPED_GROUPS)
     return [*comparison.of(wanted, live, _Place()), *_missing_content(resource, Resource(live), content_keys)]
 
 
@@ -90,8 +87,7 @@ def _missing_content(resource: Resource, live: Resource, content_keys: tuple[str
 
 
 class _Comparison:
-    def __init__(self, tables: FieldTables, is_typed: bool) -> None:
-        self._tables = tables
+    def __init__(self, is_typed: bool) -> None:
         self._is_typed = is_typed
 
     def of(self, wanted: Any, found: Any, place: _Place) -> Iterator[MissingField]:
@@ -117,32 +113,32 @@ class _Comparison:
 
     def _drops_if_empty(self, place: _Place) -> bool:
         is_typed = self._is_typed or place.pointer.startswith("/metadata/")
-        return is_typed and not place.entry_in(self._tables.kept_when_empty)
+        return is_typed and not place.entry_in(KEPT_WHEN_EMPTY)
 
     def _is_stored_as(self, wanted: Any, found: Any, place: _Place) -> bool:
         """Whether the server turns the wanted value into the found one."""
-        if place.entry_in(self._tables.quantities) and _in_thousandths(wanted) == _in_thousandths(found):
+        if place.entry_in(QUANTITIES) and _in_thousandths(wanted) == _in_thousandths(found):
             return True
-        if place.entry_in(self._tables.base64):
+        if place.entry_in(BASE64_FIELDS):
             return decode_base64(str(wanted)) == decode_base64(str(found))
         # To the server "" and 0 mean unset, so it puts a default there. No default replaces `false`.
         is_unset = wanted in ("", 0) and wanted is not False
-        return is_unset and self._drops_if_empty(place) and not place.entry_in(self._tables.without_default)
+        return is_unset and self._drops_if_empty(place) and not place.entry_in(WITHOUT_DEFAULT)
 
     def _of_lists(self, wanted: list[Any], found: list[Any], place: _Place) -> Iterator[MissingField]:
-        key = self._tables.merge_keys.get(place.entry_in(self._tables.merge_keys))
+        key = MERGE_KEYS.get(place.entry_in(MERGE_KEYS))
         if key and all(isinstance(item, dict) and item.get(key) for item in wanted):
             yield from self._by_key(wanted, found, place, key)
         elif all(isinstance(item, dict | None) for item in wanted):
             yield from self._by_content(wanted, found, place)
-        elif place.entry_in(self._tables.sets):
+        elif place.entry_in(STRING_SETS):
             if not set(map(str, wanted)) <= set(map(str, found)):
                 yield place.missing(wanted, found or None)
         elif len(wanted) != len(found) or any(a is not None and a != b for a, b in zip(wanted, found, strict=True)):
             yield place.missing(wanted, found or None)
 
     def _by_key(self, wanted: list[Object], found: list[Any], place: _Place, key: str) -> Iterator[MissingField]:
-        defaults = {key: None} | self._tables.second_keys.get(place.key, {})
+        defaults = {key: None} | SECOND_KEYS.get(place.key, {})
 
         def label_of(item: Object) -> str:
             return ",".join(f"{name}={item.get(name) or default}" for name, default in defaults.items())
@@ -152,7 +148,7 @@ class _Comparison:
             if isinstance(item, dict):
                 positions.setdefault(label_of(item), []).append(index)
         items = [(label_of(item), index) for index, item in enumerate(wanted)]
-        if place.entry_in(self._tables.last_wins):
+        if place.entry_in(LAST_WINS):
             items = list(dict(items).items())
             positions = {label: indexes[-1:] for label, indexes in positions.items()}
         for label, index in items:

@@ -3,7 +3,6 @@
 import json
 from typing import Any, NamedTuple
 
-from postrender.config.kinds import MERGE_KEYS
 from postrender.config.plans import plan_rules
 from postrender.filters.checksums.dependencies import DEPENDS_ON, OPT
 from postrender.findings import HIDDEN
@@ -11,6 +10,7 @@ from postrender.manifest.fields import Difference, Path, changed_fields, field_n
 from postrender.manifest.pointer import Object, find, get_map, steps
 from postrender.manifest.resource import HELM_FILENAME, STRATEGY, Resource
 from postrender.manifest.splice import block_lines
+from postrender.manifest.stored_fields import MERGE_KEYS
 from postrender.plan.line_diff import Lines, unified_diff
 from postrender.plan.model import FieldChange, Fold
 from postrender.plan.privacy import Privacy

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from postrender.config.fields import field_tables
 from postrender.config.kinds import is_built_in
 from postrender.errors import Error
 from postrender.helm.live_release import LiveRelease
@@ -38,7 +37,7 @@ def drifted_fields(live: Resource, new: Resource, release: LiveRelease, follows_
         return  # Helm's patch for a custom resource ignores the live object
     manifest = release.owner.marked(new.data)
     set_by_others = _keys_set_by_others(live)
-    for field in missing_fields(manifest, live.data, field_tables()):
+    for field in missing_fields(manifest, live.data):
         path = _path_in(manifest, field.pointer)
         keys = [step for step in path if isinstance(step, str)]
         if field.found is None:

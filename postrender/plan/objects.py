@@ -6,9 +6,9 @@ from copy import deepcopy
 from functools import cached_property
 
 from postrender.findings import Finding, FindingType
-from postrender.helm.baseline import Status
 from postrender.helm.ownership import is_kept
 from postrender.helm.respelling import may_be_respelled, pin
+from postrender.helm.revisions import Status
 from postrender.manifest.fields import Difference, field_name
 from postrender.manifest.pointer import steps
 from postrender.manifest.resource import Resource

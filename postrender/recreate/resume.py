@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from postrender.helm.baseline import Baseline
+from postrender.helm.revisions import Baseline
 from postrender.kube.cluster import Cluster
 from postrender.manifest.index import Index
 from postrender.manifest.pointer import Object, get_map

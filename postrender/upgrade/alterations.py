@@ -4,7 +4,6 @@ import re
 from copy import deepcopy
 from typing import TYPE_CHECKING
 
-from postrender.config.fields import field_tables
 from postrender.config.kinds import is_built_in
 from postrender.helm.three_way import Pair, patched
 from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
@@ -165,7 +164,7 @@ def _left_out_by_helm(policy: Policy, release: "LiveRelease") -> list[MissingFie
     resource = policy.resource
     if not (live := release.rehearsal.live_if_readable(resource.ref)):
         return []
-    missing = missing_fields(resource.data, release.rehearsal.result_of(resource, live.data), field_tables())
+    missing = missing_fields(resource.data, release.rehearsal.result_of(resource, live.data))
     if not policy.namesakes:  # it is taken over
         return missing
 
@@ -187,7 +186,7 @@ def _for_left_out(resource: Resource, left_out: list[MissingField], release: "Li
     except ApiError as error:
         names = tuple(field.name for field in left_out)
         return Altered(Alteration.NOT_SENT, names, error=error) if error.reason in REFUSALS else None
-    still_missing = {field.pointer for field in missing_fields(resource.data, result, field_tables())}
+    still_missing = {field.pointer for field in missing_fields(resource.data, result)}
     if brought := tuple(field.name for field in left_out if field.pointer not in still_missing):
         return Altered(Alteration.NOT_SENT, brought, patch=patch)
     pruned = _pruned(resource, strict_error)

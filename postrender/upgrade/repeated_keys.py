@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.config.fields import field_tables
 from postrender.helm.three_way import MergedList, Pair
 from postrender.manifest.pointer import Object, dotted, get_text, join
+from postrender.manifest.stored_fields import SECOND_KEYS
 
 _VARIABLE = re.compile(r"\$\(([^$()]+)\)")
 
@@ -78,7 +78,7 @@ def _effect(merged: MergedList, items: list[Object]) -> dict[str, list[str]]:
     """Equal for two lists that mean the same."""
     effect: dict[str, list[str]] = {}
     for item in _combined(merged, items):
-        given = field_tables().second_keys.get(merged.name, {}) | {key: value for key, value in item.items() if value}
+        given = SECOND_KEYS.get(merged.name, {}) | {key: value for key, value in item.items() if value}
         effect.setdefault(merged.identity_of(item), []).append(json.dumps(given, sort_keys=True, default=str))
     return effect
 

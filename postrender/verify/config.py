@@ -8,7 +8,7 @@ from postrender.filters.checksums.dependencies import UPGRADE_HOOKS, Dependency,
 from postrender.filters.checksums.history import Recorded
 from postrender.filters.checksums.live_sources import is_checksum_of, needs_other_key, read_live
 from postrender.filters.checksums.records import LIVE_CONFIG, adopted_digests, recorded_digests
-from postrender.helm.baseline import Revision
+from postrender.helm.revisions import Revision
 from postrender.kube.cluster import Cluster
 from postrender.manifest.index import Index
 from postrender.manifest.pods import config_sources

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from postrender.config.fields import field_tables
 from postrender.config.rules import SPEC_REPLICAS
 from postrender.kube.cluster import Cluster
 from postrender.kube.discovery import Schemas
@@ -11,6 +10,7 @@ from postrender.kube.errors import ApiError
 from postrender.manifest.missing_fields import MissingField, missing_fields
 from postrender.manifest.pointer import Object, get_int, get_list, get_map
 from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.stored_fields import TYPED_GROUPS
 from postrender.verify.drift import RECONCILE, Drift, Unchecked
 from postrender.verify.managers import HELM, controllers_of, is_kubectl, managers_of
 
@@ -30,7 +30,7 @@ class FieldCauses:
     def judge(self, field: MissingField) -> Drift | Unchecked | None:
         """None if the difference is by design. No message has a value in it."""
         ref = self._ref
-        is_custom = ref.group not in field_tables().typed_groups
+        is_custom = ref.group not in TYPED_GROUPS
         if field.found is None and self._schemas.lacks_field(ref, field.pointer):
             if is_custom:
                 return Drift(ref, f"{field.name} is missing, since its CRD has no such field", _APPLY_CRD)
@@ -97,4 +97,4 @@ class FieldCauses:
             result = dry_run()
         except ApiError:
             return None
-        return {field.name: field for field in missing_fields(self._resource.data, result, field_tables())}
+        return {field.name: field for field in missing_fields(self._resource.data, result)}

@@ -1,8 +1,8 @@
 """Whether a rename has left an old object in force, such as a binding with more rights than the release grants."""
 
 from postrender.config.load import Config
-from postrender.helm.baseline import Baseline
 from postrender.helm.leftovers import find_leftovers
+from postrender.helm.revisions import Baseline
 from postrender.kube.cluster import Cluster
 from postrender.kube.connection import Connection
 from postrender.verify.drift import Drift

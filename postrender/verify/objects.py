@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from postrender.config.drift import ClosedList, drift_rules
-from postrender.config.fields import field_tables
 from postrender.helm.ownership import Owner
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.discovery import Schemas
@@ -46,7 +45,7 @@ def _check(resource: Resource, cluster: Cluster, schemas: Schemas) -> Iterator[D
     for rule in closed_lists:
         yield from _check_closed_list(rule, ref, resource, live)
     causes = FieldCauses(ref, resource, live, cluster, schemas)
-    for field in missing_fields(resource.data, live.data, field_tables()):
+    for field in missing_fields(resource.data, live.data):
         if any(is_within(field.pointer, rule.field) for rule in closed_lists) or _is_set_by_controller(field, resource):
             continue
         if found := causes.judge(field):

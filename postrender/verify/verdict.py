@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from postrender.helm.baseline import Revision, Status
+from postrender.helm.revisions import Revision, Status
 from postrender.kube.cluster import Cluster
 from postrender.verify.drift import Drift, Unchecked
 from postrender.verify.live import LiveObjects

@@ -2,9 +2,9 @@
 
 import pytest
 
-from postrender.helm.baseline import Baseline, Revision, Status
 from postrender.helm.command_line import CommandLine
 from postrender.helm.flags import HelmFlags
+from postrender.helm.revisions import Baseline, Revision, Status
 from postrender.manifest.stream import Stream
 
 

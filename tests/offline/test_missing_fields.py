@@ -3,14 +3,13 @@
 import pytest
 import yaml
 
-from postrender.config.fields import field_tables
 from postrender.manifest.missing_fields import missing_fields
 
 
 def compared(wanted, found, kind="Pod", api_version="v1"):
     head = {"apiVersion": api_version, "kind": kind}
     manifest, live = (head | yaml.safe_load(f"{{{text}}}") for text in (wanted, found))
-    return missing_fields(manifest, live, field_tables())
+    return missing_fields(manifest, live)
 
 
 def names(*arguments):

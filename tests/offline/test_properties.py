@@ -15,8 +15,7 @@ from postrender.config.load import Config
 from postrender.config.settings import Settings
 from postrender.context import Context
 from postrender.errors import Error
-from postrender.helm.baseline import Baseline
-from postrender.helm.revisions import Revisions
+from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest import rewrite
 from postrender.manifest.parse import parse
 from postrender.manifest.stream import Stream
@@ -29,7 +28,7 @@ def exactly(value):
 
 def post_render(text):
     stream = Stream(text)
-    result = process(stream, Context(Config({}, []), Settings(), Baseline(""), Revisions([], stream, "")))
+    result = process(stream, Context(Config({}, []), Settings(), Baseline(""), Revisions(Baseline(""), stream)))
     return "".join(result.stream.render())
 
 

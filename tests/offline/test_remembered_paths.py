@@ -23,8 +23,7 @@ from postrender.config.settings import Settings
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
-from postrender.helm.baseline import Baseline
-from postrender.helm.revisions import Revisions
+from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest.stream import Stream
 
 
@@ -34,7 +33,7 @@ def upgrade(chart, options="", rules=(), deployed=None, failed=(), messages=None
     old = None if deployed is None else Stream(text_of(deployed))
     baseline = Baseline("shop", deployed=old, failed=tuple(Stream(text_of(each)) for each in failed))
     config = Config({"hostPaths": list(rules)}, options.split())
-    revisions = Revisions(baseline.streams, stream, "shop")
+    revisions = Revisions(baseline, stream)
     found = rewrite_host_paths(stream, Context(config, Settings(), baseline, revisions))
     if messages is not None:
         messages += [finding.message for finding in found]

@@ -5,10 +5,9 @@ from types import SimpleNamespace
 from postrender.config.load import Config
 from postrender.config.settings import Settings
 from postrender.context import Context
-from postrender.helm.baseline import Baseline
 from postrender.helm.command_line import CommandLine
 from postrender.helm.hooks import PreUpgradeHooks
-from postrender.helm.revisions import Revisions
+from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.errors import ApiError
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
@@ -25,7 +24,7 @@ def scene(old, new, *helm_flags, is_live=False, **settings):
     deployed, stream = Stream(text_of(old)), Stream(text_of(new))
     baseline = Baseline("shop", "revision 1", deployed, "rel")
     line = CommandLine(["upgrade", "rel", "chart", *helm_flags])
-    revisions = Revisions([deployed], stream, "shop")
+    revisions = Revisions(baseline, stream)
     context = Context(Config({}, []), Settings(**settings), baseline, revisions, helm_line=line)
     if not is_live:
         return stream, context

@@ -3,7 +3,6 @@
 import re
 import shlex
 
-from postrender.config.fields import field_tables
 from postrender.manifest.missing_fields import missing_fields
 from support.commands import eventually, ok, run
 
@@ -70,7 +69,7 @@ def lost_fields(release):
         live = release.get(
             f"{wanted['kind']}.{group}/{wanted['metadata']['name']}".replace("./", "/"), "--show-managed-fields=false"
         )
-        lost += [field.name for field in missing_fields(wanted, live, field_tables())]
+        lost += [field.name for field in missing_fields(wanted, live)]
     return lost
 
 

@@ -10,8 +10,8 @@ from postrender.cli.with_helm.rollback import data_at_stake, roll_back
 from postrender.cli.with_helm.signals import discard_unread_output
 from postrender.cli.with_helm.verifying import stdout_left_to_helm
 from postrender.errors import Error
-from postrender.helm.baseline import Revision, Status
 from postrender.helm.command_line import CommandLine, Verb
+from postrender.helm.revisions import Revision, Status
 from postrender.manifest.stream import Stream
 from postrender.output.streams import tell
 

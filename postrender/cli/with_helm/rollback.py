@@ -85,15 +85,14 @@ def _target(invocation: Invocation) -> int:
 
 
 def _review(invocation: Invocation, target: Stream, is_automatic: bool) -> tuple[Review, Work | None]:
-    context = invocation.context_for(target)._replace(is_rollback=True)
+    context = invocation.context_for(target, is_rollback=True)
     deletions = [] if is_automatic else _deletions(target, context)
     return review(target, context, *(each for each in deletions if isinstance(each, Problem)))
 
 
 def _deletions(target: Stream, context: Context, is_uninstall: bool = False) -> list[Delete | Problem]:
     """A rollback deletes from the latest revision, even if that one has failed."""
-    latest = [context.baseline.latest.manifest] if context.baseline.latest else []
-    context = context._replace(revisions=Revisions(latest, target, context.namespace))
+    context = context._replace(revisions=Revisions(context.baseline, target, is_rollback=True))
     return list(decide_deletions(target, context, is_uninstall))
 
 

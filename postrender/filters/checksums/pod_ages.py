@@ -11,7 +11,7 @@ from postrender.context import Context
 from postrender.errors import Error
 from postrender.filters.checksums.dependencies import Dependency
 from postrender.filters.checksums.history import History
-from postrender.helm.baseline import Revision, Status
+from postrender.helm.revisions import Revision, Status
 from postrender.kube.cluster import Cluster
 from postrender.manifest.pointer import Object, find, get_int, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource

@@ -3,11 +3,11 @@
 from collections.abc import Container
 from typing import Any
 
-from postrender.config.kinds import MERGE_KEYS
 from postrender.config.plans import plan_rules
 from postrender.filters.checksums.records import without_checksums
 from postrender.manifest.fields import Path, changed_fields, field_name
 from postrender.manifest.pointer import Object
+from postrender.manifest.stored_fields import MERGE_KEYS
 
 _IMAGE = "image"
 _VERSION_LABELS = "only its version labels"
