@@ -7,6 +7,8 @@ import re
 from functools import cache
 from typing import Any
 
+from postrender.manifest.scalars import as_written
+
 CHECKSUM_PREFIX = "checksum.postrender/"
 NO_KEY = "no-key"
 _MAX_KEY_NAME = 63
@@ -44,8 +46,13 @@ def key_id(key: bytes) -> str:
     return f"key-{_hex(b'postrender', key)[:4]}" if key else NO_KEY
 
 
+def canonical_json(value: Any) -> bytes:
+    """The bytes that stand for a field's value in a digest."""
+    return json.dumps(as_written(value), sort_keys=True, separators=(",", ":")).encode()
+
+
 def fields_digest(name: str, fields: dict[str, Any], key: bytes = b"") -> str:
-    return _hex(json.dumps([name, fields], sort_keys=True, separators=(",", ":")).encode(), key)
+    return _hex(canonical_json([name, fields]), key)
 
 
 def suffixed_name(name: str, digest: str, max_length: int) -> str:

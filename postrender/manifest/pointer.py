@@ -50,7 +50,7 @@ def get_list(value: Any, pointer: str) -> list[Any]:
 
 def get_int(value: Any, pointer: str, default: int = 0) -> int:
     found = get(value, pointer)
-    return found if type(found) is int else default
+    return found if isinstance(found, int) and not isinstance(found, bool) else default
 
 
 def children(value: Any, pointer: str = "") -> list[tuple[str, Any]]:

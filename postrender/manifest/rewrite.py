@@ -8,11 +8,11 @@ from typing import Any
 from ruamel.yaml import YAML, nodes
 
 from postrender.manifest.parse import Node, parse
-from postrender.manifest.scalars import Pinned, inline, is_safe_unquoted
+from postrender.manifest.scalars import Pinned, WholeFloat, inline, is_safe_unquoted
 
 _HEADER = re.compile(r"(?:(?:---)?[ \t]*(?:#.*)?\n)*")  # with Helm's `# Source:` line
 _TAG = "tag:yaml.org,2002:"
-_TAGS = {bool: "bool", int: "int", float: "float", type(None): "null"}
+_TAGS = {bool: "bool", int: "int", float: "float", WholeFloat: "float", type(None): "null"}
 
 
 def rewrite(text: str, value: Any) -> str:

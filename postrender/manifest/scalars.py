@@ -34,6 +34,22 @@ class Pinned(str):
         return f"Pinned({super().__repr__()})"
 
 
+class WholeFloat(int):
+    """A whole number that is written as a float, such as the 1e+06 that Helm prints for a million.
+
+    Helm sends it as an integer, so it is one in every request and comparison. Only `as_written` tells them apart.
+    """
+
+
+def as_written(value: Any) -> Any:
+    """The value with each WholeFloat as a float, which is the form that stored digests and name suffixes cover."""
+    if isinstance(value, dict):
+        return {key: as_written(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [as_written(item) for item in value]
+    return float(value) if isinstance(value, WholeFloat) else value
+
+
 def plain(text: str) -> Any:
     """The value of an unquoted scalar."""
     if text in WORDS:
@@ -46,8 +62,17 @@ def plain(text: str) -> Any:
         if -(2**63) <= integer < 2**64:
             return integer
     if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
-        return number
+        return _as_helm_sends(number)
     return text
+
+
+def _as_helm_sends(number: float) -> float:
+    """Go writes a whole number below 1e21 as an integer: its shortest digits, filled up with zeros."""
+    if not number.is_integer() or abs(number) >= 1e21:
+        return number
+    digits, _, exponent = repr(number).removesuffix(".0").partition("e")
+    whole, _, fraction = digits.partition(".")
+    return WholeFloat(int(whole + fraction) * 10 ** (int(exponent or 0) - len(fraction)))
 
 
 def tagged(text: str, tag: str) -> Any:
@@ -65,12 +90,12 @@ def decode_base64(text: str) -> bytes:
 
 def as_key(value: Any) -> str:
     """Helm turns YAML into JSON, so every key becomes a string: `on` becomes "true"."""
-    return f"{value:g}" if isinstance(value, float) else json.dumps(value)
+    return f"{value:g}" if isinstance(value, float | WholeFloat) else json.dumps(value)
 
 
 def inline(value: Any) -> str:
     """The value on one line, meaning the same to every YAML and JSON parser."""
-    return json.dumps(value, ensure_ascii=False).translate(_ESCAPES)
+    return json.dumps(as_written(value), ensure_ascii=False).translate(_ESCAPES)
 
 
 def is_safe_unquoted(text: str) -> bool:

@@ -1,7 +1,7 @@
 """A stream of YAML documents, parsed on demand and written back with only the edited text changed."""
 
 import json
-import marshal
+import pickle
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
@@ -61,17 +61,17 @@ class Document:
             self._value = root.value
             self.stream.room_for_positions -= len(self.text)
             if self.stream.room_for_positions > 0:
-                # The splicer needs the old values too. Of the ways to copy them, this is by far the fastest.
+                # The splicer needs the old values too. This is far faster than deepcopy.
                 self._root = root
-                self._value = marshal.loads(marshal.dumps(root.value))
+                self._value = pickle.loads(pickle.dumps(root.value))
             self._resources = list(self._objects(self._value))
         return self._resources
 
     def original(self) -> list[Resource]:
         """A new copy of the objects, without any edits."""
         # Packed, they take no more memory than the text.
-        self._packed = self._packed or marshal.dumps(self._load().value)
-        return list(self._objects(marshal.loads(self._packed)))
+        self._packed = self._packed or pickle.dumps(self._load().value)
+        return list(self._objects(pickle.loads(self._packed)))
 
     def check(self) -> None:
         # Large CRDs are most of a large stream, and checking them would add a quarter to its time.

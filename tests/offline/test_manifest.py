@@ -93,6 +93,7 @@ def test_an_edit_that_cannot_be_spliced_rewrites_just_its_document():
 
 SCALARS = """\
 [0644, 0o17, 0x1F, 0b11, -0x1, 1_000, 089, +5, 1e3, 25921e05, .5, 5., 1.10, 1e999, 99999999999999999999, 0x, _1,
+ 1e+06, -2.5e+07, 1.2345678901234568e+18, 1e+20, 1e+21, 0.0,
  yes, No, on, OFF, y, N, tRUE, ~, Null, nULL, =, 12:30, 2001-01-01, 2001-12-14t21:59:43.10-05:00, '1', !!str 2,
  !!int "3", !!binary aGk=, !other 4, 1.2.3, -, 0.0.0.0]
 """
@@ -109,7 +110,8 @@ merged: {{a: 0, <<: [*base, {{b: 3, c: 3}}], c: 4}}
 def test_values_mean_what_they_mean_to_helm(helm, tmp_path):
     chart = write_chart(tmp_path / "chart", 'kind: X\nvalue: {{ .Files.Get "in.yaml" | fromYaml | toJson | quote }}\n')
     (chart / "in.yaml").write_text(DOCUMENT)
-    assert parse(DOCUMENT).value == json.loads(load(ok(run("helm", "template", chart)).stdout)[0]["value"])
+    of_helm = json.loads(load(ok(run("helm", "template", chart)).stdout)[0]["value"])
+    assert json.dumps(parse(DOCUMENT).value, sort_keys=True) == json.dumps(of_helm, sort_keys=True)
 
 
 FORMS = {
@@ -163,3 +165,29 @@ def test_documents_that_no_pass_needs_are_not_built():
     stream.select({"ConfigMap"})
     stream.check()
     assert [document._resources is None for document in stream.documents] == [True, False]
+
+
+WITH_WHOLE_FLOATS = """\
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate}
+spec:
+  template:
+    spec: {activeDeadlineSeconds: 1e+06, containers: [{name: main, image: app, resources: {limits: {cpu: 1.0}}}]}
+---
+apiVersion: example.com/v1
+kind: Limit
+metadata: {name: main}
+spec: {bytes: [1.048576e+06, 1.2345678901234568e+18]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, annotations: {postrender/depends-on: limit/main}}
+spec: {template: {spec: {containers: [{name: main, image: app}]}}}
+"""
+
+
+def test_a_whole_float_keeps_the_suffix_and_the_checksum_that_users_have_stored():
+    migration, _, web = rendered(WITH_WHOLE_FLOATS, "--offline", "--always-rename")
+    assert migration["metadata"]["name"] == "migrate-492fd0d1"
+    assert checksums(web) == {"limit-main": "1c6281713a98ad3512f12e19e97f3414"}

@@ -1,10 +1,9 @@
 """What a workload gets from a source, and whether a stored version of the source has the same content."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
-from postrender.digests import CHECKSUM_PREFIX
+from postrender.digests import CHECKSUM_PREFIX, canonical_json
 from postrender.filters.checksums.records import removed_keys
 from postrender.manifest.differences import differences
 from postrender.manifest.pointer import Object, get_map
@@ -29,7 +28,7 @@ def config_files(config: Resource, keys: frozenset[str] | None, as_pinned: bool 
 def other_files(resource: Resource) -> dict[str, bytes]:
     """The top-level fields of any other kind, as JSON."""
     fields = _fields(resource).items()
-    return {name: json.dumps(value, sort_keys=True, separators=(",", ":")).encode() for name, value in fields}
+    return {name: canonical_json(value) for name, value in fields}
 
 
 def has_same_files(stored: Resource, new: Resource, keys: frozenset[str] | None, same_text: SameText) -> bool:
