@@ -18,7 +18,7 @@ from postrender.upgrade.model import Review
 if TYPE_CHECKING:
     from postrender.helm.live_release import LiveRelease
     from postrender.recreate.plan import Work
-    from postrender.recreate.recreator import Recreator
+    from postrender.recreate.run import Recreator
 
 NOTHING_RENDERED = "# The chart renders nothing.\n"  # Helm 4 takes empty output for a failure
 
@@ -86,7 +86,7 @@ def _is_real_upgrade(invocation: Invocation) -> bool:
 
 
 def _recreator(invocation: Invocation, result: Review, release: "LiveRelease") -> "Recreator":
-    from postrender.recreate.recreator import Recreator
+    from postrender.recreate.run import Recreator
 
     access = invocation.access
     return Recreator(result, release, lambda: access.server_and_context[0], partial(progress, invocation))

@@ -14,7 +14,7 @@ from postrender.output.json_report import write_report
 from postrender.output.notices import change_lines, notices
 from postrender.output.streams import tell, write_out
 from postrender.recreate.plan import Work
-from postrender.recreate.recreator import Recreator
+from postrender.recreate.run import Recreator
 from postrender.upgrade.model import Review
 
 _SHOWN = (FindingType.RECREATE, FindingType.PATCH, FindingType.WARNING, FindingType.NOTE)

@@ -21,6 +21,8 @@ class Reason(Enum):
     MALFORMED = "it does not fit the schema of its kind"
     TAKEN = "its address or port is already allocated, or another object is the default"
     OVER_QUOTA = "a quota is full"
+    BUDGET_USED_UP = "its disruption budget allows no eviction now"
+    SEVERAL_BUDGETS = "it has several disruption budgets, and the server evicts no such pod"
     LACKS_DEPENDENCY = "it refers to an object that does not exist yet"
     POLICY_DENIED = "an admission policy denied it"
     WEBHOOK_DENIED = "an admission webhook denied it"
@@ -54,9 +56,11 @@ _BY_MESSAGE = (
     (403, r"is already marked as default", Reason.TAKEN),
     (403, r"not found|was found", Reason.LACKS_DEPENDENCY),
     (422, r"already allocated", Reason.TAKEN),
+    (500, r"more than one PodDisruptionBudget", Reason.SEVERAL_BUDGETS),
     (500, r"failed calling webhook", Reason.WEBHOOK_DOWN),
     (500, r"failed to create typed patch object|failed to convert new object", Reason.MALFORMED),
 )
+_BY_CAUSE = {"FieldManagerConflict": Reason.FIELD_CONFLICT, "DisruptionBudget": Reason.BUDGET_USED_UP}
 _BY_CODE = {
     400: Reason.MALFORMED,
     401: Reason.NOT_LOGGED_IN,
@@ -118,6 +122,12 @@ class ApiError(Error):
         _, is_strict, faults = self.server_message.rpartition(_STRICT)
         return _UNKNOWN_FIELD.findall(faults) if is_strict else []
 
+    @property
+    def budget(self) -> str:
+        """The name of the disruption budget that has refused an eviction."""
+        named = re.search(r"disruption budget ([\w.-]{1,253})", " ".join(cause.message for cause in self.causes))
+        return named[1] if named else ""
+
     def mentions(self, name: str, kind: str = "") -> bool:
         """Whether the server's message names an object. Its Status has no field for what was missing or in the way."""
         words = {word.rstrip(".:") for word in re.findall(r"[\w.:-]+", self.server_message)}
@@ -164,8 +174,9 @@ def describe_failure(text: str) -> str:
 def _reason_of(code: int, status: Object) -> Reason:
     if status.get("reason") == "AlreadyExists":
         return Reason.ALREADY_EXISTS
-    if any(reason == "FieldManagerConflict" for _, reason in find(status, "/details/causes/*/reason")):
-        return Reason.FIELD_CONFLICT
+    for _, cause in find(status, "/details/causes/*/reason"):
+        if cause in _BY_CAUSE:
+            return _BY_CAUSE[cause]
     message = get_text(status, "/message")
     if code in (400, 422) and _STRICT in message:  # the message may quote the whole object, with any words in it
         return Reason.MALFORMED

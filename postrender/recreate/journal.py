@@ -1,9 +1,10 @@
-"""The journal: a Secret in the release's namespace that holds the batch in hand, and is the lock.
+"""The journal: a Secret in the release's namespace that holds the current batch, and is also the lock.
 
-The holder rewrites it every few seconds. Another run watches for that, so no two clocks have to agree.
+The run that holds the lock rewrites it every few seconds. Another run watches for that, so no two clocks have to agree.
 """
 
 import gzip
+import hashlib
 import json
 import os
 import secrets
@@ -14,16 +15,19 @@ import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from glob import escape, glob
 
 from postrender.config.settings import seconds
 from postrender.errors import Error
+from postrender.files import read_text, state_folder, state_path, write_private
 from postrender.helm.live_release import LiveRelease
-from postrender.helm.ownership import MANAGED_BY
+from postrender.helm.ownership import MANAGED_BY, Owner
 from postrender.kube.errors import ApiError, Reason
+from postrender.kube.waiting import poll
 from postrender.manifest.pointer import Object, get_text
 from postrender.manifest.resource import Resource
-from postrender.recreate.batch import Batch
-from postrender.recreate.journal_format import from_json, to_json
+from postrender.recreate.batch import Batch, Replacement, from_json, to_json
 from postrender.recreate.unfinished import INSTALLED_AT, is_of_earlier_installation, journal_ref
 from postrender.recreate.writer import Writer
 
@@ -92,11 +96,8 @@ class Journal:
         if holder := found.annotations.get(_HOLDER):
             lease = seconds(str(found.annotations.get(_LEASE)), f"{self.ref}: {_LEASE}")
             say(f"Waiting up to {lease:g} s to see whether the run on {holder} is still alive.")
-            deadline = time.monotonic() + lease
-            while time.monotonic() < deadline:
-                time.sleep(0.25)
-                if self._cluster.get(self.ref) != self._stored:
-                    raise Error(f"another run is at work on this release ({holder}); try again when it has finished")
+            if poll(lambda: self._cluster.get(self.ref) != self._stored, lease, longest_pause=0.25):
+                raise Error(f"another run is at work on this release ({holder}); try again when it has finished")
         content = get_text(self._stored, "/data/batch")
         if content and is_of_earlier_installation(self._stored, self._release.latest):
             say("Dropping the unfinished recreate of an earlier installation. Delete any pods that it left.")
@@ -145,3 +146,36 @@ class Journal:
         # Not a patch: create, update and delete are the rights that Helm needs for its own Secrets.
         write = self._writer.replace if self._stored else self._writer.create
         return write(data | {"data": {"batch": content}})
+
+
+class LocalFiles:
+    """A copy of each old object on this machine. Version 0.1 kept its journals in the same folder."""
+
+    def __init__(self, owner: Owner, server: Callable[[], str]) -> None:
+        """`server` starts a kubectl, so it is called only when there is a file to read or write."""
+        self._owner = owner
+        self._server = server
+
+    @cached_property
+    def folder(self) -> str:
+        cluster = hashlib.sha256(self._server().encode()).hexdigest()[:12]
+        return state_folder("recreate", cluster, self._owner.namespace, self._owner.release)
+
+    def save(self, replacement: Replacement) -> str:
+        parts = replacement.ref.kind, replacement.ref.name[:150], time.strftime("%Y%m%dT%H%M%S"), replacement.uid[:8]
+        path = os.path.join(self.folder, "_".join(parts) + ".json")
+        write_private(path, json.dumps(replacement.old, indent=2) + "\n")
+        return path
+
+    def journals(self) -> dict[str, Batch]:
+        """The journals of version 0.1, by their paths."""
+        place = escape(os.path.join(self._owner.namespace, self._owner.release))
+        paths = sorted(glob(os.path.join(escape(state_path("recreate")), "*", place, "*.journal")))
+        return {path: _read(path) for path in paths if os.path.dirname(path) == self.folder}
+
+
+def _read(path: str) -> Batch:
+    try:
+        return from_json(json.loads(read_text(path, path)))
+    except (ValueError, TypeError, KeyError):
+        raise Error(f"cannot read the journal {path}; the old object is saved beside it") from None

@@ -1,43 +1,54 @@
-"""The object that takes the place of a live one.
+"""Builds the object that takes the place of a live one.
 
-It changes the immutable fields and nothing else, and the upgrade does the rest. Otherwise a new database image
-would start before the backup hook, and pods would get the new checksum with the old config.
+For most kinds it is a copy of the live object with only the immutable fields changed, and Helm does the rest. Otherwise
+a new database image would start before the backup hook, and pods would get the new checksum with the old config.
+A Service, a class, a Job and a Pod take the chart's form, with the fields that others have set on the live object.
 """
 
+from collections.abc import Callable
 from copy import deepcopy
+from typing import NamedTuple
 
 from postrender.config.load import first_set
 from postrender.config.rules import ImmutableRule
+from postrender.kube.managed_fields import pointers_of, set_by_others
 from postrender.kube.pods import as_controller
-from postrender.manifest.pointer import Object, get, get_list, get_map, get_text, join
+from postrender.manifest.pointer import Object, find, get, get_list, get_map, get_text, is_within, join
 from postrender.manifest.resource import Resource
 from postrender.recreate.batch import PodRevision, Replacement
-from postrender.recreate.labels import POD_LABELS, relabelled
+from postrender.recreate.relabel import POD_LABELS, relabelled
 from postrender.upgrade.changes import comparable
 from postrender.upgrade.decisions import Recreate
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences", "finalizers")
+# The chart's form does not get these from other managers. `_keep_addresses` decides about a Service's addresses.
+_NOT_CARRIED_OVER = (
+    "/status", "/metadata/finalizers", "/spec/clusterIP", "/spec/clusterIPs", "/spec/healthCheckNodePort",
+)  # fmt: skip
 _TEMPLATE_HASH = "/spec/selector/matchLabels/pod-template-hash"
+_PORTS = "/spec/ports"
+_DUAL_STACK = ("PreferDualStack", "RequireDualStack")
 
 
 def creatable(live: Object, rules: list[ImmutableRule]) -> Resource:
-    """The live object, less what the server filled in and would refuse."""
+    """Returns a copy of a live object without what the server filled in and would refuse in a create."""
     data = deepcopy({key: value for key, value in live.items() if key != "status"})
     data["metadata"] = {key: value for key, value in data["metadata"].items() if key in _KEPT_METADATA}
     resource = Resource(data)
-    for pointer in () if get(data, "/spec/manualSelector") else first_set(rule.generated for rule in rules) or ():
-        resource.put(pointer, None)
+    if not get(data, "/spec/manualSelector"):  # with it, a Job's selector is the user's
+        for pointer in first_set(rule.generated for rule in rules) or ():
+            resource.put(pointer, None)
     return resource
 
 
-def with_new_fields(live: Object, decision: Recreate, labels: Object) -> Object:
-    """A copy of the live object, with the chart's immutable fields and the given changes to its pod labels."""
-    result = creatable(live, decision.rules)
-    wanted = comparable(decision.resource)
+def with_new_fields(live: Object, recreate: Recreate, labels: Object) -> Object:
+    """Returns a copy of the live object, with the chart's immutable fields and the given changes to its pod labels."""
+    result = creatable(live, recreate.rules)
+    wanted = comparable(recreate.resource)
     result.put("/apiVersion", wanted.get("apiVersion"))
-    for pointer in decision.fields:
+    for pointer in recreate.fields:
         result.put(pointer, get(wanted, pointer))
-    for key in (first_set(rule.required_keys for rule in decision.rules) or {}).get(get_text(wanted, "/type"), ()):
+    for key in (first_set(rule.required_keys for rule in recreate.rules) or {}).get(get_text(wanted, "/type"), ()):
         if key not in get_map(result.data, "/data"):
             result.put(join("/data", key), get_map(wanted, "/data").get(key))
     if labels:
@@ -46,7 +57,7 @@ def with_new_fields(live: Object, decision: Recreate, labels: Object) -> Object:
 
 
 def first_form(replacement: Replacement) -> Resource:
-    """The object as it is created: paused, and with the oldest template that its pods have."""
+    """Returns the object as it is created: paused, and with the oldest template that its pods have."""
     result = Resource(deepcopy(replacement.target))
     for pointer, value in replacement.pause_fields.items():
         result.put(pointer, value)
@@ -69,7 +80,7 @@ def restorable_endpoints(replacement: Replacement) -> Resource:
 
 
 def new_replica_set(old: Object, deployment: Resource, labels: Object) -> Object:
-    """It keeps its name and hash, so its pods are its own again and the Deployment finds nothing to roll."""
+    """Returns a ReplicaSet for the new Deployment. It keeps its name and hash, so the Deployment rolls no pod."""
     result = creatable(old, [])
     result.put("/metadata/ownerReferences", [as_controller(deployment)])
     result.put("/metadata/finalizers", None)
@@ -78,3 +89,100 @@ def new_replica_set(old: Object, deployment: Resource, labels: Object) -> Object
     for pointer in ("/metadata/labels", POD_LABELS):
         result.put(pointer, relabelled(get_map(old, pointer), labels))
     return result.data
+
+
+class NewForm(NamedTuple):
+    data: Object
+    other_managers: list[Object]  # managedFields entries for what is carried over
+    dropped: list[str]  # the pointers of what others have set, and the new form does not allow
+
+
+def chart_form(
+    live: Resource, chart: Object, changed_fields: list[str], is_valid: Callable[[Resource], bool]
+) -> NewForm:
+    """Returns the chart's object, with as much of what others have set on the live one as the server accepts."""
+    form = Resource(deepcopy(chart))
+    if form.is_core("Service"):
+        _keep_selector_and_ports(form, live, changed_fields)
+    managers = set_by_others(live, chart)
+    excluded = [*_NOT_CARRIED_OVER, *changed_fields]
+    values = {
+        pointer: get(live.data, pointer)
+        for manager in managers
+        for pointer in pointers_of(manager)
+        if get(form.data, pointer) is None and not any(is_within(pointer, each) for each in excluded)
+    }
+    allowed = _allowed(form, values, is_valid)
+    form = _with(form, allowed)
+    if form.is_core("Service"):
+        _keep_addresses(form, live)
+    return NewForm(form.data, managers, [pointer for pointer in values if pointer not in allowed])
+
+
+def _allowed(form: Resource, values: Object, is_valid: Callable[[Resource], bool]) -> Object:
+    if not values or is_valid(_with(form, values)):
+        return values
+    allowed: Object = {}
+    for pointer in [*values, *values]:  # twice, since one field may need another that comes after it
+        if pointer not in allowed and is_valid(_with(form, allowed | {pointer: values[pointer]})):
+            allowed[pointer] = values[pointer]
+    return allowed
+
+
+def _with(form: Resource, values: Object) -> Resource:
+    result = Resource(deepcopy(form.data))
+    for pointer, value in values.items():
+        result.put(pointer, value)
+    return result
+
+
+def _keep_selector_and_ports(form: Resource, live: Resource, changed_fields: list[str]) -> None:
+    """Keeps a Service's live selector and ports for Helm to change, since the pods may not fit the chart's yet."""
+    if _type(live) == "ExternalName":
+        return
+    form.put("/spec/selector", get(live.data, "/spec/selector"))
+    ports = deepcopy(get_list(live.data, _PORTS))
+    # Helm's client-side patch cannot tell two ports with one number apart.
+    helm_can_patch = all(map(_has_distinct_ports, (form, live)))
+    if ports and helm_can_patch and not any(is_within(field, _PORTS) for field in changed_fields):
+        form.put(_PORTS, [{key: value for key, value in port.items() if key != "nodePort"} for port in ports])
+
+
+def _keep_addresses(form: Resource, live: Resource) -> None:
+    """Gives the form the live address and node ports, where it has room for them and pins no others."""
+    _keep_cluster_ip(form, live)
+    if _type(form) not in ("NodePort", "LoadBalancer"):
+        return
+    pinned = node_ports(form)
+    had = {(port["port"], port["protocol"]): port.get("nodePort") for port in get_list(live.data, _PORTS)}
+    for pointer, port in find(form.data, f"{_PORTS}/*"):
+        number = had.get((port.get("port"), port.get("protocol") or "TCP"))
+        if number and number not in pinned and not port.get("nodePort"):
+            form.put(f"{pointer}/nodePort", number)
+    has_health_check = _type(form) == "LoadBalancer" and get(form.data, "/spec/externalTrafficPolicy") == "Local"
+    if has_health_check and not get(form.data, "/spec/healthCheckNodePort"):
+        form.put("/spec/healthCheckNodePort", get(live.data, "/spec/healthCheckNodePort"))
+
+
+def node_ports(service: Resource) -> set[int]:
+    return {number for _, number in find(service.data, f"{_PORTS}/*/nodePort")}
+
+
+def _keep_cluster_ip(form: Resource, live: Resource) -> None:
+    address = get_text(live.data, "/spec/clusterIP")
+    is_pinned = get(form.data, "/spec/clusterIP") or get(form.data, "/spec/clusterIPs")
+    keeps_family = get(form.data, "/spec/ipFamilies/0") in (None, get(live.data, "/spec/ipFamilies/0"))
+    if address in ("", "None") or is_pinned or not keeps_family or _type(form) == "ExternalName":
+        return
+    form.put("/spec/clusterIP", address)
+    if get(form.data, "/spec/ipFamilyPolicy") in _DUAL_STACK:
+        form.put("/spec/clusterIPs", get(live.data, "/spec/clusterIPs"))
+
+
+def _has_distinct_ports(service: Resource) -> bool:
+    numbers = [number for _, number in find(service.data, f"{_PORTS}/*/port")]
+    return len(numbers) == len(set(numbers))
+
+
+def _type(service: Resource) -> str:
+    return get_text(service.data, "/spec/type") or "ClusterIP"

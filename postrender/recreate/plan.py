@@ -1,21 +1,19 @@
-"""Turns the decisions into the work ahead of Helm, or into blocks. Each request is a read or a dry run."""
+"""Plans the work ahead of Helm from a review, and checks it. Every request is a read or a dry run."""
 
+from itertools import chain
 from typing import NamedTuple
 
 from postrender.findings import Finding
 from postrender.helm.live_release import LiveRelease
 from postrender.kube.dependents import Dependents
-from postrender.kube.errors import ApiError, Reason
+from postrender.kube.errors import ApiError, Reason, described
 from postrender.kube.pods import pods_of_stateful_set
 from postrender.manifest.index import Index
 from postrender.manifest.resource import Resource
 from postrender.problems import Problem
-from postrender.recreate.caveats import caveats_of
-from postrender.recreate.consent import blocks_for_consent
-from postrender.recreate.pod_plan import PodPlanner
-from postrender.recreate.preflight import blocks_for_a_batch, blocks_for_the_journal, blocks_for_the_upgrade
+from postrender.recreate.checks import cannot_be_recreated, check_batch, check_journal, check_upgrade
 from postrender.recreate.prepare import Prepared, Preparer
-from postrender.recreate.stale_pods import StalePods
+from postrender.recreate.statefulset_pods import PodPlanner, StalePods
 from postrender.upgrade.decisions import Patch
 from postrender.upgrade.model import Review
 
@@ -27,38 +25,68 @@ class Work(NamedTuple):
     patches: list[Patch]
     with_stale_pods: list[Resource]
 
+    def is_within(self, shown: "Work | None") -> bool:
+        """Whether this work, planned again after a question, changes nothing that the user was not shown."""
+        shown_steps = shown._steps() if shown else []
+        return all(step in shown_steps for step in self._steps())
 
-def plan_work(result: Review, release: LiveRelease) -> tuple[Review, Work | None]:
-    """Returns the result with the warnings and blocks of the work, and the work if there is any."""
-    stream, context = result.stream, result.context
-    if doubts := list(blocks_for_the_upgrade(result)):
-        return result.adding(*doubts) if result.needs_writes else result, None
-    if result.blocked:
-        return result, None
+    def _steps(self) -> list[object]:
+        steps: list[object] = [(each.resource.ref, each.patch) for each in self.patches]
+        steps += [each.ref for each in self.with_stale_pods]
+        for one in chain(*self.groups):
+            losing_pods = [each.ref for each in one.losing_pods]
+            steps.append((one.live.uid, one.recreate.fields, one.replacement.labels, one.followers, losing_pods))
+        return steps
 
-    recreates = result.recreates
-    patches = result.patches
-    batches = Preparer(stream, context, release, Dependents(release.cluster)).batches(recreates)
+
+def plan_work(review: Review, release: LiveRelease) -> tuple[Review, Work | None]:
+    """Returns the review with the problems and warnings of the work, and the work if there is any."""
+    # The recreates are checked even if something else blocks, so that --recreate is offered only where it would work.
+    groups, found = _plan_recreates(review, release)
+    doubts = list(check_upgrade(review))
+    if doubts or review.blocked:
+        problems = [each for each in found if isinstance(each, Problem)]
+        return review.adding(*problems, *(doubts if review.needs_writes else ())), None
+    with_stale_pods, about_pods = _plan_stale_pods(review, groups, release)
+    review = review.adding(*found, *about_pods)
+    work = Work(groups, review.patches, with_stale_pods)
+    return (review.adding(*check_journal(release)), work) if any(work) else (review, None)
+
+
+def _plan_recreates(review: Review, release: LiveRelease) -> tuple[list[list[Prepared]], list[Problem | Finding]]:
+    preparer = Preparer(review.stream, review.context, release, Dependents(release.cluster))
     found: list[Problem | Finding] = []
+    prepared = []
+    for recreate in review.recreates:
+        try:
+            prepared.append(preparer.prepare(recreate))
+        except ApiError as error:
+            found.append(cannot_be_recreated(recreate, [described(error)], review.context))
+    batches = preparer.batches(prepared)
     for batch, group in batches:
-        found += blocks_for_a_batch(batch, group, release.cluster, context)
-        found += [block for one in group for block in blocks_for_consent(one, context)]
-        found += [caveat for one in group for caveat in caveats_of(one, context)]
-    work = Work([group for _, group in batches], patches, [])
-    recreated = {one.new: one for group in work.groups for one in group}
-    ignored = result.ignored
-    planner = PodPlanner(Index(stream.sent_by_helm(), context.namespace), context, release)
-    for new in stream.select({"StatefulSet"}):
-        if new.group != "apps" or new.hooks or new in ignored:
+        found += check_batch(batch, group, release, review.context)
+    return [group for _, group in batches], found
+
+
+def _plan_stale_pods(
+    review: Review, groups: list[list[Prepared]], release: LiveRelease
+) -> tuple[list[Resource], list[Problem | Finding]]:
+    """Returns the StatefulSets whose pods are replaced, and what there is to say about their pods."""
+    recreated = {one.new: one for one in chain(*groups)}
+    refused = {each.resource for each in review.recreates} - recreated.keys()
+    left_out = review.ignored | refused
+    planner = PodPlanner(Index(review.stream.sent_by_helm(), review.context.namespace), review.context, release)
+    replaced = []
+    found: list[Problem | Finding] = []
+    for new in review.stream.select({"StatefulSet"}):
+        if new.group != "apps" or new.hooks or new in left_out:
             continue
         if stale := _stale_pods(new, recreated.get(new), release):
             plan = planner.plan(stale, new, is_recreated=new in recreated)
             found += plan.found
             if plan.replaces:
-                work.with_stale_pods.append(new)
-    if not any(work):
-        return result.adding(*found), None
-    return result.adding(*found, *blocks_for_the_journal(release.cluster, release.owner)), work
+                replaced.append(new)
+    return replaced, found
 
 
 def _stale_pods(new: Resource, recreated: Prepared | None, release: LiveRelease) -> StalePods | None:

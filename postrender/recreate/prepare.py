@@ -1,4 +1,4 @@
-"""Works out the batches from the live objects. It only reads."""
+"""Reads the live objects, and works out each replacement and its batch. It changes nothing."""
 
 from itertools import chain
 from typing import NamedTuple
@@ -9,18 +9,15 @@ from postrender.errors import Error
 from postrender.helm.live_release import LiveRelease
 from postrender.kube.dependents import Dependents
 from postrender.kube.errors import Reason
+from postrender.kube.managed_fields import entries_of
 from postrender.kube.pods import owned_by
-from postrender.manifest.index import Index
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.selector import selects, terms
 from postrender.manifest.stream import Stream
 from postrender.recreate.batch import Batch, Dependent, Patch, PodRevision, Replacement, SelectorSwitch, ServiceSwitch
-from postrender.recreate.carry_over import NewForm, chart_form
-from postrender.recreate.labels import POD_LABELS, changes_by_helm, relabelled, wanted_labels, widened
-from postrender.recreate.new_object import creatable, with_new_fields
-from postrender.recreate.selecting import Selecting
-from postrender.recreate.tables import recreate_rules
+from postrender.recreate.new_object import NewForm, chart_form, creatable, with_new_fields
+from postrender.recreate.relabel import POD_LABELS, Selectors, changes_by_helm, relabelled, widened
 from postrender.upgrade.decisions import Recreate
 from postrender.upgrade.judge import objection_to_creating
 
@@ -35,19 +32,25 @@ class HandoverRule(NamedTuple):
 
 
 # A DaemonSet needs no entry: it knows its current pods by a generation number, which the new one inherits.
-HANDOVERS = [
+_HANDOVERS = [
     HandoverRule(Scope("Deployment", "apps"), {"/spec/paused": True}, through_replica_sets=True),
     HandoverRule(Scope("StatefulSet", "apps"), {"/spec/updateStrategy": {"type": "OnDelete"}}, names_revisions=True),
 ]
 # The kinds in apps/v1 that adopt any pod which matches their selector and has no owner.
-ADOPTERS = ["DaemonSet", "ReplicaSet"]
+_ADOPTERS = ["DaemonSet", "ReplicaSet"]
+# Owned objects that a controller makes again for the new owner.
+_MADE_AGAIN = Scope(
+    "EndpointSlice",
+    "discovery.k8s.io",
+    when={"/metadata/labels/endpointslice.kubernetes.io~1managed-by": "endpointslice-controller.k8s.io"},
+)
 
 
 class Prepared(NamedTuple):
     """One object's replacement, and what was read to work it out."""
 
     new: Resource  # as the chart has it
-    decision: Recreate
+    recreate: Recreate
     live: Resource
     replacement: Replacement
     replica_sets: list[Resource]
@@ -64,52 +67,23 @@ class Prepared(NamedTuple):
 
 
 class Preparer:
-    """It remembers what it has listed, so a new one is made for a fresh look."""
+    """It remembers what it has listed. Make a new one to look at the cluster again."""
 
     def __init__(self, stream: Stream, context: Context, release: LiveRelease, dependents: Dependents) -> None:
         self._context = context
         self._cluster = release.cluster
         self._owner = release.owner
         self._revision = release.latest.number
-        self._chart = stream.sent_by_helm()
-        self._selecting = Selecting(release, Index(self._chart, context.namespace))
+        self._selectors = Selectors(release, stream)
         self._dependents = dependents
 
-    def batches(self, wanted: list[Recreate]) -> list[tuple[Batch, list[Prepared]]]:
-        """Workloads come first, so that a Service that is recreated has followed its pods by then."""
-        groups: list[list[Prepared]] = []
-        for one in sorted(map(self._prepare, wanted), key=lambda each: not each.replacement.labels):
-            followers = set(one.followers)
-            joined = [group for group in groups if any(followers.intersection(other.followers) for other in group)]
-            groups = [group for group in groups if group not in joined] + [[*chain(*joined), one]]
-        return [(self._batch(group), group) for group in groups]
-
-    def patch(self, resource: Resource, patch: Object) -> Batch:
-        live = self._cluster.get(resource.ref)
-        managers = get_list(live, "/metadata/managedFields") if self._owner.owns(Resource(live or {})) else []
-        return Batch(self._revision, patches=[Patch(resource.ref, patch, managers)])
-
-    def _batch(self, group: list[Prepared]) -> Batch:
-        services: dict[ObjectRef, ServiceSwitch] = {}
-        selectors: dict[tuple[ObjectRef, str], SelectorSwitch] = {}
-        for one in group:
-            one.replacement.has_rival = self._has_rival(one, group)
-            for service in one.services:
-                services.setdefault(service.ref, service).workloads.append(one.replacement.uid)
-            for selector in one.selectors:
-                shared = selectors.setdefault((selector.ref, selector.pointer), selector)
-                shared.wide = widened(shared.wide, one.replacement.labels)
-                shared.workloads.append(one.replacement.uid)
-        replacements = [one.replacement for one in group]
-        return Batch(self._revision, replacements, list(services.values()), selectors=list(selectors.values()))
-
-    def _prepare(self, decision: Recreate) -> Prepared:
-        new = decision.resource
+    def prepare(self, recreate: Recreate) -> Prepared:
+        new = recreate.resource
         if not (data := self._cluster.get(new.ref)):
             raise Error(f"{new.label} has just been deleted by someone else; run the command again")
         live = Resource(data)
-        workload = None if decision.takes_new_form else self._context.config.workload_of(new)
-        handover = next((each for each in HANDOVERS if each.scope.covers(live)), None)
+        workload = None if recreate.takes_new_form else self._context.config.workload_of(new)
+        handover = next((each for each in _HANDOVERS if each.scope.covers(live)), None)
         via_sets = bool(handover and handover.through_replica_sets)
         kinds = (workload and workload.rule.owns) or []
         replica_sets, holders = [], [live]
@@ -120,14 +94,14 @@ class Preparer:
         pods = [pod for holder in holders if "Pod" in kinds for pod in owned_by(self._cluster, holder, "Pod")]
         pod_labels = [pod.labels for pod in pods] or [get_map(data, POD_LABELS)]
         labels = self._label_changes(live, new, pod_labels) if workload else {}
-        form = self._new_form(live, decision, labels)
-        dependents, must_orphan = self._dependents_of(live, decision)
+        form = self._new_form(live, recreate, labels)
+        dependents, must_orphan = self._dependents_of(live, recreate)
         replacement = Replacement(
-            old=creatable(data, decision.rules).data,
+            old=creatable(data, recreate.rules).data,
             new=form.data,
             uid=live.uid,
-            managers=get_list(data, "/metadata/managedFields"),
-            keeps_managers=not decision.takes_new_form,
+            managers=entries_of(live),
+            keeps_managers=not recreate.takes_new_form,
             orphans=must_orphan,
             owned_kinds=kinds,
             labels=labels,
@@ -139,35 +113,66 @@ class Preparer:
         )
         if handover and (via_sets or replacement.pod_revisions):
             replacement.pause_fields = handover.pause_fields
-        affected = self._selecting.affected(live, pod_labels, labels, changes_by_helm(data, new.data))
-        return Prepared(new, decision, live, replacement, replica_sets, pods, form.dropped, *affected)
+        affected = self._selectors.affected(live, pod_labels, labels, changes_by_helm(data, new.data))
+        return Prepared(new, recreate, live, replacement, replica_sets, pods, form.dropped, *affected)
+
+    def batches(self, prepared: list[Prepared]) -> list[tuple[Batch, list[Prepared]]]:
+        """Groups the workloads that one Service, policy or budget selects.
+
+        Workloads come first, so that a Service that is recreated has followed its pods by then.
+        """
+        groups: list[list[Prepared]] = []
+        for one in sorted(prepared, key=lambda each: not each.replacement.labels):
+            followers = set(one.followers)
+            joined = [group for group in groups if any(followers.intersection(other.followers) for other in group)]
+            groups = [group for group in groups if group not in joined] + [[*chain(*joined), one]]
+        return [(self._batch(group), group) for group in groups]
+
+    def patch(self, resource: Resource, patch: Object) -> Batch:
+        live = Resource(self._cluster.get(resource.ref) or {})
+        managers = entries_of(live) if self._owner.owns(live) else []
+        return Batch(self._revision, patches=[Patch(resource.ref, patch, managers)])
+
+    def _batch(self, group: list[Prepared]) -> Batch:
+        services: dict[ObjectRef, ServiceSwitch] = {}
+        selectors: dict[tuple[ObjectRef, str], SelectorSwitch] = {}
+        for one in group:
+            one.replacement.parks_pods = self._other_controller_would_adopt_pods(one, group)
+            for service in one.services:
+                services.setdefault(service.ref, service).workloads.append(one.replacement.uid)
+            for selector in one.selectors:
+                shared = selectors.setdefault((selector.ref, selector.pointer), selector)
+                shared.wide = widened(shared.wide, one.replacement.labels)
+                shared.workloads.append(one.replacement.uid)
+        replacements = [one.replacement for one in group]
+        return Batch(self._revision, replacements, list(services.values()), selectors=list(selectors.values()))
 
     def _label_changes(self, live: Resource, new: Resource, pods: list[Object]) -> Object:
-        if not (changes := wanted_labels(live.data, new.data, pods, self._chart)):
+        if not (changes := self._selectors.wanted_labels(live, new, pods)):
             return {}
         # Helm would never remove a label that only the recreate of a failed upgrade has added.
         deployed = self._context.revisions.deployed.find(new) or live
         known = get_map(new.data, POD_LABELS) | get_map(deployed.data, POD_LABELS)
         leftovers = {term.key for term in terms(get_map(live.data, "/spec/selector"))} - known.keys()
-        return changes | dict.fromkeys(sorted(leftovers - self._selecting.keys_in_use(live)))
+        return changes | dict.fromkeys(sorted(leftovers - self._selectors.keys_in_use(live)))
 
-    def _new_form(self, live: Resource, decision: Recreate, labels: Object) -> NewForm:
-        if not decision.takes_new_form:
-            return NewForm(self._owner.marked(with_new_fields(live.data, decision, labels)), [], [])
-        chart = self._owner.marked(decision.resource.data)
+    def _new_form(self, live: Resource, recreate: Recreate, labels: Object) -> NewForm:
+        if not recreate.takes_new_form:
+            return NewForm(self._owner.marked(with_new_fields(live.data, recreate, labels)), [], [])
+        chart = self._owner.marked(recreate.resource.data)
         if namespace := get_text(live.data, "/metadata/namespace"):
             chart["metadata"]["namespace"] = namespace
         else:
             chart["metadata"].pop("namespace", None)
-        return chart_form(live, chart, decision.fields, self._is_valid)
+        return chart_form(live, chart, recreate.fields, self._is_valid)
 
     def _is_valid(self, form: Resource) -> bool:
-        """A policy's refusal does not count. It blocks the recreate, and must not make a field go missing."""
+        """Whether the server finds the form valid. A policy's refusal stops the recreate, and must drop no field."""
         objection = objection_to_creating(self._cluster, form)
         return not (objection and objection.reason is Reason.INVALID)
 
-    def _dependents_of(self, live: Resource, decision: Recreate) -> tuple[list[Dependent], bool]:
-        """The owned objects that no controller adopts by itself, and whether the delete has to orphan."""
+    def _dependents_of(self, live: Resource, recreate: Recreate) -> tuple[list[Dependent], bool]:
+        """Returns the owned objects that no controller adopts by itself, and whether the delete has to orphan."""
         config = self._context.config
         workload = config.workload_of(live)
         handled_kinds = (workload.rule.owns or ["Pod"]) if workload else []
@@ -175,14 +180,14 @@ class Preparer:
         dependents = [
             Dependent(each.ref, reference)
             for each in found.objects
-            if each.kind not in handled_kinds and not any(scope.covers(each) for scope in recreate_rules().made_again)
+            if each.kind not in handled_kinds and not _MADE_AGAIN.covers(each)
             for reference in get_list(each.data, "/metadata/ownerReferences")
             if reference["uid"] == live.uid
         ]
         if workload:
-            return dependents, not decision.takes_new_form  # the pods of a Job have to stop
-        is_built_in = any(rule.scope.has_kind_of(live) for rule in config.built_in_immutable)
-        return dependents, bool(dependents) or not (found.is_complete and is_built_in)
+            return dependents, not recreate.takes_new_form  # the pods of a Job have to stop
+        is_in_table = any(rule.scope.has_kind_of(live) for rule in config.built_in_immutable)
+        return dependents, bool(dependents) or not (found.is_complete and is_in_table)
 
     def _hand_made_endpoints(self, live: Resource) -> Object:
         if not live.is_core("Service") or get_map(live.data, "/spec/selector"):
@@ -190,7 +195,7 @@ class Preparer:
         return self._cluster.get(live.ref._replace(kind="Endpoints")) or {}
 
     def _pod_revisions(self, live: Resource, labels: Object) -> list[PodRevision]:
-        """Empty if the new StatefulSet arrives at the same revisions by itself."""
+        """Returns the revisions to replay: none if the new StatefulSet arrives at the same ones by itself."""
         current = get_text(live.data, "/status/currentRevision")
         update = get_text(live.data, "/status/updateRevision")
         revisions = [PodRevision(update, get_map(live.data, "/spec/template"))]
@@ -200,14 +205,13 @@ class Preparer:
                 return [PodRevision(current, {key: template[key] for key in ("metadata", "spec")}), *revisions]
         return revisions if labels else []
 
-    def _has_rival(self, one: Prepared, group: list[Prepared]) -> bool:
+    def _other_controller_would_adopt_pods(self, one: Prepared, group: list[Prepared]) -> bool:
         if not one.pods:
             return False
-        adopters = ADOPTERS
         own = {each.uid for each in [one.live, *one.replica_sets]}
-        kinds = (ObjectRef("apps/v1", kind, one.live.namespace) for kind in adopters)
-        live = [each for kind in kinds for each in self._selecting.all_of(kind)]
-        coming = [other.new for other in group if other is not one and other.new.kind in adopters]
+        kinds = (ObjectRef("apps/v1", kind, one.live.namespace) for kind in _ADOPTERS)
+        live = [each for kind in kinds for each in self._selectors.all_of(kind)]
+        coming = [other.new for other in group if other is not one and other.new.kind in _ADOPTERS]
         selectors = [get_map(each.data, "/spec/selector") for each in live + coming if each.uid not in own]
         labels = [relabelled(pod.labels, changes) for pod in one.pods for changes in ({}, one.replacement.labels)]
         return any(selects(selector, each) for selector in selectors for each in labels)

@@ -23,7 +23,7 @@ def journal_ref(owner: Owner) -> ObjectRef:
 
 
 def read_journal(cluster: Cluster, owner: Owner) -> Object | None:
-    """None too if the user may not read it: some of Helm's storage drivers need no right to Secrets."""
+    """Returns None too if the user may not read it: some of Helm's storage drivers need no right to Secrets."""
     try:
         return cluster.get(journal_ref(owner))
     except ApiError as error:
@@ -49,13 +49,13 @@ def notice_unfinished_work(release: LiveRelease, context: Context) -> Iterator[P
         message = "an earlier installation left an unfinished recreate, which is never finished; delete any pods of it"
         yield Finding(FindingType.WARNING, None, message, fixes=(context.delete_command(Resource(journal)),))
         return
-    ways = (
+    fixes = (
         Fix("finish it first", recreate=True),
         Fix("with your chart and values; or: make recreate", command=context.recreate_command),
     )
     if context.settings.recreate:
         yield Finding(FindingType.WARNING, None, f"{UNFINISHED}; the upgrade finishes that first, and plans again")
     elif get_text(journal, "/data/batch"):
-        yield Problem(None, UNFINISHED, fixes=ways)
+        yield Problem(None, UNFINISHED, fixes=fixes)
     else:  # between two batches every object is whole, so Helm can do no harm
-        yield Finding(FindingType.WARNING, None, UNFINISHED, fixes=tuple(map(str, ways)))
+        yield Finding(FindingType.WARNING, None, UNFINISHED, fixes=tuple(map(str, fixes)))

@@ -17,7 +17,7 @@ from support.commands import ROOT, eventually, ok
 from support.objects import obj, statefulset
 from support.recreating import JOURNAL, app, assert_tidy, uids
 
-from postrender.recreate.journal_format import from_json, to_json
+from postrender.recreate.batch import from_json, to_json
 
 V2 = ROOT / "testdata/journal-v2/deleted.json"
 OLD_LABELS, NEW_LABELS = {"app": "db"}, {"app": "other", "tier": "db"}

@@ -5,14 +5,17 @@ from support.objects import binding, obj, pod_spec, service, workload
 
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
-from postrender.kube.quota import fits_quota
-from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.resource import Resource
+from postrender.recreate.quota import fits_in_place_of, fits_quota
 
 KINDS = {
-    "/api/v1": ("Pod", "ResourceQuota", "Service"),
-    "/apis/apps/v1": ("Deployment", "ReplicaSet"),
+    "/api/v1": ("PersistentVolumeClaim", "Pod", "ResourceQuota", "Service"),
+    "/apis/apps/v1": ("Deployment",),
     "/apis/rbac.authorization.k8s.io/v1": ("ClusterRoleBinding",),
 }
+CLAIM = obj(
+    "v1", "PersistentVolumeClaim", "c", spec={"storageClassName": "ssd", "resources": {"requests": {"storage": "1Gi"}}}
+)
 POD = obj("v1", "Pod", "p", spec=pod_spec())
 
 
@@ -47,8 +50,8 @@ def exposed(form, ports=1):
     return service(type=form, ports=[{"port": 80 + number} for number in range(ports)])
 
 
-def fits(api, live, new, owned=()):
-    return fits_quota(Cluster(api, "demo"), Resource(live), Resource(new), list(owned))
+def fits(api, live, new):
+    return fits_in_place_of(Cluster(api, "demo"), Resource(new), Resource(live))
 
 
 CASES = {
@@ -91,10 +94,21 @@ def test_every_quota_must_have_room():
     assert not fits(FakeApi(quota("services", "2", "9"), quota("services", "2", "1")), service(), service())
 
 
-@pytest.mark.parametrize(("used", "expected"), [("2", True), ("3", False)])
-def test_replica_sets_that_are_created_again_must_fit_too(used, expected):
-    api = FakeApi(quota("count/replicasets.apps", used, "2"))
-    assert fits(api, workload(), workload(), [ObjectRef("apps/v1", "ReplicaSet")]) is expected
+@pytest.mark.parametrize(
+    ("limits", "new", "replaced", "expected"),
+    [
+        (quota("persistentvolumeclaims", "3", "5"), [CLAIM, CLAIM], [], True),
+        (quota("persistentvolumeclaims", "4", "5"), [CLAIM, CLAIM], [], False),
+        (quota("ssd.storageclass.storage.k8s.io/requests.storage", "1Gi", "2Gi"), [CLAIM, CLAIM], [], False),
+        (quota("hdd.storageclass.storage.k8s.io/requests.storage", "1Gi", "2Gi"), [CLAIM, CLAIM], [], True),
+        (quota("requests.cpu", "2", "2"), [POD], [POD], True),
+        (quota("requests.cpu", "3", "2"), [POD], [POD], False),
+        (quota("pods", "3", "2"), [POD], [POD], False),
+    ],
+)
+def test_the_claims_and_pods_of_a_stateful_set_are_counted_together(limits, new, replaced, expected):
+    cluster = Cluster(FakeApi(limits), "demo")
+    assert fits_quota(cluster, list(map(Resource, new)), list(map(Resource, replaced))) is expected
 
 
 def test_no_quota_applies_to_a_cluster_scoped_object():

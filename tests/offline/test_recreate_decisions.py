@@ -5,9 +5,9 @@ from support.objects import claim_template, obj, service, statefulset
 
 from postrender.manifest.resource import Resource
 from postrender.manifest.selector import selects
-from postrender.recreate.carry_over import chart_form
-from postrender.recreate.labels import narrowed, widened
-from postrender.recreate.stale_pods import StalePods
+from postrender.recreate.new_object import chart_form
+from postrender.recreate.relabel import narrowed, widened
+from postrender.recreate.statefulset_pods import StalePods
 
 
 def stale_pods(states, **changes):

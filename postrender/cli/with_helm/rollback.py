@@ -18,9 +18,8 @@ from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 from postrender.output.streams import tell
 from postrender.problems import Problem
-from postrender.recreate.keeping import kept_from_helm
 from postrender.recreate.plan import Work
-from postrender.recreate.stuck_pods import StuckPods
+from postrender.recreate.rollback import StuckPods, kept_from_helm
 from postrender.review import review
 from postrender.upgrade.decisions import Delete
 from postrender.upgrade.deletions import decide_deletions

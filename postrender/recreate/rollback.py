@@ -1,20 +1,35 @@
-"""A StatefulSet's pods that never got ready. After a rollback its controller waits for them for ever.
+"""The two changes that postrender makes around a `helm rollback`."""
 
-Kubernetes calls the way out a "forced rollback": the pods are deleted, and come back with the old template.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from postrender.errors import Error
+from postrender.helm.ownership import KEEP_POLICY
 from postrender.kube.cluster import Cluster
-from postrender.kube.pods import once_observed, pods_of_stateful_set
-from postrender.manifest.pointer import get_int, get_list, get_text
+from postrender.kube.pods import is_stuck, once_observed, pods_of_stateful_set
+from postrender.manifest.pointer import get_int
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.recreate.writer import Writer
 
 
+@contextmanager
+def kept_from_helm(resources: list[Resource], cluster: Cluster) -> Iterator[None]:
+    """Keeps Helm from deleting the objects. Afterwards they are as they were, so a later upgrade can take them back."""
+    writer = Writer(cluster.discovery)
+    for resource in resources:
+        writer.patch_if_there(resource.ref, {"metadata": {"annotations": {KEEP_POLICY: "keep"}}})
+    yield  # after an error Helm may still be at work, so the annotation stays
+    for resource in resources:
+        writer.patch_if_there(resource.ref, {"metadata": {"annotations": {KEEP_POLICY: None}}})
+
+
 class StuckPods:
+    """Deletes a StatefulSet's pods that never got ready, since its controller would wait for them for ever.
+
+    They come back with the old template. Kubernetes calls this a "forced rollback".
+    """
+
     def __init__(self, target: Stream, cluster: Cluster, say: Callable[[str], None]) -> None:
         """Create it before Helm starts."""
         self._cluster = cluster
@@ -36,19 +51,7 @@ class StuckPods:
         return get_int(self._cluster.get(ref), "/metadata/generation")
 
     def _replace_in(self, live: Resource) -> None:
-        if get_text(live.data, "/spec/updateStrategy/type") == "OnDelete":
-            return
-        partition = get_int(live.data, "/spec/updateStrategy/rollingUpdate/partition")
-        first = get_int(live.data, "/spec/ordinals/start") + partition
-        wanted = get_text(live.data, "/status/updateRevision")
         for pod in pods_of_stateful_set(self._cluster, live):
-            is_outdated = pod.labels.get("controller-revision-hash") != wanted
-            is_in_rollout = int(pod.name.rpartition("-")[2]) >= first
-            if is_outdated and is_in_rollout and not (_is_ready(pod) or pod.is_being_deleted):
+            if is_stuck(pod, live):
                 Writer(self._cluster.discovery).delete(pod.ref, pod.uid)
                 self._say(f"{live.label}: replacing pod {pod.name}, which is not ready and would stop the rollback")
-
-
-def _is_ready(pod: Resource) -> bool:
-    conditions = get_list(pod.data, "/status/conditions")
-    return any(get_text(each, "/type") == "Ready" and get_text(each, "/status") == "True" for each in conditions)
