@@ -56,6 +56,18 @@ def with_new_fields(live: Object, recreate: Recreate, labels: Object) -> Object:
     return result.data
 
 
+def keep_other_keys(new: Resource, live: Resource, stored: list[Resource]) -> None:
+    """Gives a new Secret or ConfigMap the live keys that Helm would leave. `stored` are its stored manifests.
+
+    Helm removes a key only if a stored manifest has it in the same field, so never one that came from stringData.
+    """
+    in_chart = new.content()
+    for field in ("/data", "/binaryData"):
+        for key, value in get_map(live.data, field).items():
+            if key not in in_chart and not any(key in get_map(each.data, field) for each in stored):
+                new.put(join(field, key), value)
+
+
 def first_form(replacement: Replacement) -> Resource:
     """Returns the object as it is created: paused, and with the oldest template that its pods have."""
     result = Resource(deepcopy(replacement.target))

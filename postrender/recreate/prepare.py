@@ -16,7 +16,7 @@ from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.selector import selects, terms
 from postrender.manifest.stream import Stream
 from postrender.recreate.batch import Batch, Dependent, Patch, PodRevision, Replacement, SelectorSwitch, ServiceSwitch
-from postrender.recreate.new_object import NewForm, chart_form, creatable, with_new_fields
+from postrender.recreate.new_object import NewForm, chart_form, creatable, keep_other_keys, with_new_fields
 from postrender.recreate.relabel import POD_LABELS, Selectors, changes_by_helm, relabelled, widened
 from postrender.upgrade.decisions import Recreate
 from postrender.upgrade.judge import objection_to_creating
@@ -73,6 +73,7 @@ class Preparer:
         self._context = context
         self._cluster = release.cluster
         self._owner = release.owner
+        self._helm_replaces = release.rehearsal.flags.force_replace
         self._revision = release.latest.number
         self._selectors = Selectors(release, stream)
         self._dependents = dependents
@@ -158,7 +159,10 @@ class Preparer:
 
     def _new_form(self, live: Resource, recreate: Recreate, labels: Object) -> NewForm:
         if not recreate.takes_new_form:
-            return NewForm(self._owner.marked(with_new_fields(live.data, recreate, labels)), [], [])
+            form = Resource(with_new_fields(live.data, recreate, labels))
+            if (live.is_core("Secret") or live.is_core("ConfigMap")) and not self._helm_replaces:
+                keep_other_keys(form, live, self._context.revisions.versions(recreate.resource))
+            return NewForm(self._owner.marked(form.data), [], [])
         chart = self._owner.marked(recreate.resource.data)
         if namespace := get_text(live.data, "/metadata/namespace"):
             chart["metadata"]["namespace"] = namespace

@@ -159,6 +159,26 @@ def test_the_policies_and_budgets_of_the_release_keep_matching(release):
     assert release.get("pdb/db")["spec"]["selector"] == new[1]["spec"]["selector"]
 
 
+def test_a_peer_that_selects_pods_of_other_namespaces_keeps_them(release):
+    def peer(labels, namespaces):
+        return {"podSelector": {"matchLabels": labels}, "namespaceSelector": {"matchLabels": namespaces}}
+
+    def chart(labels):
+        policy = network_policy(labels)
+        elsewhere = [peer(OLD, {"kubernetes.io/metadata.name": "other"}), peer(OLD, {"team": "other"})]
+        policy["spec"]["ingress"] = [{"from": [*elsewhere, peer(labels, {})]}]
+        return [policy, *app("Deployment", labels)]
+
+    install(release, chart(OLD))
+    ok(release.recreate(chart({"app": "other"})))
+    by_name, by_label, everywhere = release.get("networkpolicy/allow")["spec"]["ingress"][0]["from"]
+    assert by_name["podSelector"] == by_label["podSelector"] == {"matchLabels": OLD}
+    assert everywhere["podSelector"]["matchExpressions"][0]["values"] == ["db", "other"]
+    ok(release.upgrade(chart({"app": "other"})))
+    everywhere = release.get("networkpolicy/allow")["spec"]["ingress"][0]["from"][2]
+    assert everywhere["podSelector"] == {"matchLabels": {"app": "other"}}
+
+
 def test_a_service_or_policy_outside_the_release_needs_a_strategy(release):
     install(release, app("Deployment", OLD))
     ok(release.kubectl("create", "-f", "-", stdin=text_of([service("theirs", selector=OLD), network_policy(OLD)])))

@@ -20,7 +20,7 @@ from support.objects import (
     statefulset,
     workload,
 )
-from support.recreating import uids
+from support.recreating import RECREATE, uids
 
 NEW_LABELS = {"app": "other", "tier": "db"}
 
@@ -79,6 +79,14 @@ def test_a_secret_gains_only_the_keys_that_its_new_type_requires(release):
     assert json.loads(saved.read_text())["data"] == before
     ok(release.upgrade(new))
     assert release.get("secret/login")["data"] == before | {"tls.key": "bmV3", "tls.crt": "Y3J0", "extra": "eA=="}
+
+
+@pytest.mark.both_helms
+def test_an_immutable_secret_loses_only_the_keys_that_helm_would_remove(release):
+    old = secret(data={"user": "old", "at-install": "key"}, immutable=True) | {"data": {"dropped": "eA=="}}
+    ok(release.upgrade([old]))
+    ok(release.upgrade([secret(data={"user": "new"}, immutable=True)], args=RECREATE))
+    assert release.get("secret/login")["data"] == {"user": "bmV3", "at-install": "a2V5"}
 
 
 def test_a_job_takes_its_new_form_whole(release):
@@ -171,7 +179,7 @@ def test_the_rights_that_it_needs_are_checked_before_anything_is_deleted(release
     grant("read", "get,list", "secrets,services,statefulsets,pods,controllerrevisions")
     assert "on the table's word alone" in release.recreate(new, env=env).stderr
     grant("replace", "create,patch,delete", "services,statefulsets")
-    assert "you may not patch Pod objects" in release.recreate(new, env=env).stderr
+    assert "cannot patch Pod/db-0: permission was denied" in release.recreate(new, env=env).stderr
     assert uids(release.get("services,statefulsets")) == before
     grant("relabel", "patch", "pods")
     assert "you may not create or update or delete the journal" in release.recreate(new, env=env).stderr

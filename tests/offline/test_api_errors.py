@@ -61,6 +61,12 @@ def test_a_conflict_is_told_apart_by_its_reason_and_causes():
     assert answer(409, reason="Conflict", details=details).reason is Reason.FIELD_CONFLICT
 
 
+def test_a_refused_eviction_names_its_budget_and_is_not_taken_for_an_overload():
+    cause = {"reason": "DisruptionBudget", "message": "The disruption budget db.all needs 3 healthy pods and has 3"}
+    error = answer(429, details={"causes": [cause]})
+    assert (error.reason, error.budget) == (Reason.BUDGET_USED_UP, "db.all")
+
+
 def test_the_fields_and_the_missing_kind_are_kept():
     causes = [{"field": "spec.selector", "reason": "FieldValueInvalid", "message": "immutable"}, {"field": "spec"}]
     assert answer(422, details={"causes": causes}).causes == [
