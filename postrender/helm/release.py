@@ -7,16 +7,18 @@ from typing import Any
 
 from postrender.errors import Error
 from postrender.helm.program import Helm, HelmFailed, UnexpectedOutput
-from postrender.helm.revisions import Baseline, Revision, Status
+from postrender.helm.revisions import ROLLOUT_LABEL, Baseline, Revision, Status
 from postrender.manifest.stream import Stream
 
+_ROLLOUT = "rollout="
 # One call gives all that an ordinary upgrade needs. YAML cannot hold a NUL, so NULs separate the parts from each other
 # and from whatever else is printed. Only Helm 4 has an ApplyMethod, and its release has another Go type.
 _TEMPLATE = '{{"\\x00"}}'.join([
     "",
     "{{.Release.Version}} {{.Release.Info.Status}} {{.Release.Namespace}} "
     "{{.Release.Info.LastDeployed.UnixNano}} {{.Release.Info.FirstDeployed.UnixNano}} "
-    '{{if eq (printf "%T" .Release) "*release.Release"}}3{{else}}4 {{.Release.ApplyMethod}}{{end}}',
+    '{{if eq (printf "%T" .Release) "*release.Release"}}3{{else}}4 {{.Release.ApplyMethod}}{{end}} '
+    f'{_ROLLOUT}{{{{index .Release.Labels "{ROLLOUT_LABEL}"}}}}',
     "{{range .Release.Hooks}}---\n{{.Manifest}}\n{{end}}",
     "{{.Release.Manifest}}",
     "",
@@ -71,7 +73,7 @@ class Release:
             self._older[number] = self._start_reading(f"--revision={number}")()._replace(status=self._history[number])
         return self._older[number]
 
-    def _newest_first(self) -> Iterator[Revision]:
+    def newest_first(self) -> Iterator[Revision]:
         latest = self.installed()
         yield latest
         yield from map(self.revision, sorted((n for n in self._history if n < latest.number), reverse=True))
@@ -89,7 +91,7 @@ class Release:
             release=self.name,
             latest=self.latest,
             failed=tuple(self.revision(number).manifest for number in later),
-            history=self._newest_first,
+            history=self.newest_first,
             has_deployed_status=bool(base) and self.revision(base).status is Status.DEPLOYED,
         )
 
@@ -127,7 +129,7 @@ class Release:
     def _parse(self, output: str) -> Revision:
         try:
             _, heading, hooks, manifest, _ = output.split("\0")
-            number, status, namespace, started_at, installed_at, helm_version, *method = heading.split()
+            number, status, namespace, started_at, installed_at, helm_version, *rest = heading.split()
             return Revision(
                 number=int(number),
                 status=Status(status),
@@ -135,9 +137,10 @@ class Release:
                 manifest=Stream(manifest, f"revision {number}"),
                 hooks=Stream(hooks, f"revision {number}"),
                 read_by_helm_4=helm_version == "4",
-                applied_server_side=method == ["ssa"],
+                applied_server_side="ssa" in rest,
                 started_at=int(started_at),
                 installed_at=int(installed_at),
+                rollout="".join(word.removeprefix(_ROLLOUT) for word in rest if word.startswith(_ROLLOUT)),
             )
         except ValueError:
             raise UnexpectedOutput(self._doing) from None

@@ -11,6 +11,10 @@ from postrender.manifest.index import in_namespace
 from postrender.manifest.resource import HELM_FILENAME, Resource, Source
 from postrender.manifest.stream import Document, Stream
 
+# A label of the Helm release that says whether a revision ran, such as `7.complete`. It is a stored format.
+ROLLOUT_LABEL = "postrender/rollout-v1"
+_COMPLETE = "complete"
+
 # Helm adds the comment, and Helm 4 drops the annotation, between our input and the stored release.
 _HEADER = re.compile(r"\s*(?:---\s*\n)?(?:# Source: .*\n)*")
 _FILENAME_LINE = re.compile(rf"\n +{re.escape(HELM_FILENAME)}: '.*'")
@@ -49,6 +53,25 @@ class Revision(NamedTuple):
     # Nanoseconds since 1970, by the clock of the machine that ran Helm.
     started_at: int = 0
     installed_at: int = 0  # when the release's first revision started
+    rollout: str = ""  # the value of its label ROLLOUT_LABEL
+
+    @property
+    def ran(self) -> bool | None:
+        """Whether postrender saw the revision's rollout complete. None if nothing is stored."""
+        number, _, rest = self.rollout.partition(".")
+        # Helm copies labels to later revisions, so the label counts only on the revision whose number it has.
+        return rest == _COMPLETE if number == str(self.number) else None
+
+    @property
+    def is_good(self) -> bool:
+        """Whether the revision ran, as far as anyone knows."""
+        by_helm = self.status in (Status.DEPLOYED, Status.SUPERSEDED, Status.UNINSTALLED)
+        return by_helm if self.ran is None else self.ran
+
+
+def rollout_label(number: int, ran: bool, run_id: str = "") -> str:
+    """Returns the value of ROLLOUT_LABEL. `run_id` tells which run of postrender has made the revision."""
+    return f"{number}.{_COMPLETE if ran else 'unfinished'}.{run_id}".removesuffix(".")
 
 
 class Baseline(NamedTuple):

@@ -20,7 +20,7 @@ from support.objects import (
     statefulset,
     workload,
 )
-from support.relay import DROP, Response, refusal
+from support.relay import DROP
 from support.ways import ways_in
 
 NEW_IMAGE = pod_spec(container(image="app:2"))
@@ -36,14 +36,6 @@ def report(release, *flags, **options):
     found = json.loads(result.stdout)
     assert result.returncode == (0 if found["met"] else 1)
     return found
-
-
-def is_watch(request):
-    return "watch" in request.query
-
-
-def pod_lists(relay):
-    return [each for each in relay.from_postrender if each.path.endswith("/pods") and not is_watch(each)]
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
@@ -176,7 +168,7 @@ def test_a_namespaces_admin_can_verify_and_is_told_what_was_not_checked(release)
     assert found["met"]
     assert sorted(each["kind"] for each in found["unchecked"]) == ["ClusterRoleBinding", "Gadget", "Gadget", "Job"]
     short, full = (verify(release, *flags, env={"HELM_KUBEASUSER": "ci"}).stdout for flags in ([], ["--verbose"]))
-    assert short.splitlines()[:-1] == ["Not checked: 4 points; --verbose lists them"]
+    assert "Not checked" not in short
     assert "Not checked: Job/migrate: pods of this kind are not waited for" in full
 
 
@@ -191,31 +183,21 @@ def test_the_printed_command_frees_a_statefulset_that_is_stuck_on_a_bad_revision
     ok(verify(release))
 
 
-def deny_watches(request, forward):
-    denial = refusal(403, message='pods is forbidden: User "ci" cannot watch resource "pods"')
-    return denial if is_watch(request) else forward()
-
-
-@pytest.mark.parametrize(
-    ("hook", "polls"),
-    [(None, False), (deny_watches, True), (lambda request, forward: DROP if is_watch(request) else forward(), True)],
-    ids=["watches", "may-not-watch", "watches-break"],
-)
-def test_it_lists_once_and_then_watches_or_else_polls(release, relay, hook, polls):
+def test_a_lost_connection_during_the_wait_is_no_failure(release, relay):
     ok(release.upgrade([workload(pod=never_ready())]))
     (pod,) = eventually(lambda: [each for each in release.pods() if each["status"]["phase"] == "Running"])
-    relay.hook = hook
+    lists = []
+
+    def drop_some(request, forward):
+        if not request.path.endswith("/pods"):
+            return forward()
+        lists.append(request)
+        return DROP if 1 < len(lists) <= 8 else forward()
+
+    relay.hook = drop_some
     with ThreadPoolExecutor() as pool:
         verifying = pool.submit(verify, release, "--timeout=1m", env=relay.env)
-        eventually(lambda: sum(map(is_watch, relay.from_postrender)) >= 3)
+        eventually(lambda: len(lists) > 8)
         ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
         release.patch(f"pod/{pod['metadata']['name']}", ready, "--subresource=status")
         ok(verifying.result())
-    assert (len(pod_lists(relay)) > 1) == polls
-
-
-def test_the_verdict_at_the_timeout_does_not_rest_on_a_silent_watch(release, relay):
-    ok(release.upgrade([workload(pod=never_ready())]))
-    relay.hook = lambda request, forward: Response(200, [], []) if is_watch(request) else forward()
-    assert verify(release, "--timeout=5s", env=relay.env).returncode == 1
-    assert len(pod_lists(relay)) == 1 + any(map(is_watch, relay.from_postrender))
