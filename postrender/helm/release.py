@@ -18,7 +18,8 @@ _TEMPLATE = '{{"\\x00"}}'.join([
     "{{.Release.Version}} {{.Release.Info.Status}} {{.Release.Namespace}} "
     "{{.Release.Info.LastDeployed.UnixNano}} {{.Release.Info.FirstDeployed.UnixNano}} "
     '{{if eq (printf "%T" .Release) "*release.Release"}}3{{else}}4 {{.Release.ApplyMethod}}{{end}} '
-    f'{_ROLLOUT}{{{{index .Release.Labels "{ROLLOUT_LABEL}"}}}}',
+    f'{_ROLLOUT}{{{{index .Release.Labels "{ROLLOUT_LABEL}"}}}}'
+    "\n{{.Release.Info.Description}}",
     "{{range .Release.Hooks}}---\n{{.Manifest}}\n{{end}}",
     "{{.Release.Manifest}}",
     "",
@@ -27,6 +28,7 @@ _EVERY_STATUS = ("--deployed", "--failed", "--pending", "--superseded", "--unins
 # A failed rollback marks the revision before it as superseded. Only the description then shows that this revision
 # had failed, or was still pending.
 _FAILED = re.compile(r'\w+ ".*?" failed|Preparing upgrade$|Initial install underway$')
+_FAILED_ROLLBACK = re.compile(r'(Rollback|Release) ".*?" failed')  # a failed upgrade says "Upgrade"
 
 
 class Release:
@@ -34,6 +36,7 @@ class Release:
 
     def __init__(self, name: str, namespace: str, helm: Helm) -> None:
         self.name = name
+        self.counts_as_installed = False  # set for a rollback, which can bring an uninstalled release back
         self._asked_namespace = namespace
         self._helm = helm
         self._doing = f"read release {name}"
@@ -41,15 +44,20 @@ class Release:
         self._wait_for_latest = self._start_reading()
 
     @cached_property
-    def latest(self) -> Revision | None:
-        """None before the first install."""
+    def last_stored(self) -> Revision | None:
+        """The newest revision in Helm's storage. After `helm uninstall --keep-history` that is an uninstalled one."""
         try:
-            revision = self._wait_for_latest()
+            return self._wait_for_latest()
         except HelmFailed:
             if self._entries("list", f"--filter=^{re.escape(self.name)}$", *_EVERY_STATUS):
                 raise
             return None
-        return None if revision.status is Status.UNINSTALLED else revision
+
+    @property
+    def latest(self) -> Revision | None:
+        """None if the release is not installed."""
+        stored = self.last_stored
+        return None if stored and stored.status is Status.UNINSTALLED and not self.counts_as_installed else stored
 
     @cached_property
     def namespace(self) -> str:
@@ -73,16 +81,39 @@ class Release:
             self._older[number] = self._start_reading(f"--revision={number}")()._replace(status=self._history[number])
         return self._older[number]
 
+    def has_revision(self, number: int) -> bool:
+        return number in self._history
+
     def newest_first(self) -> Iterator[Revision]:
+        """Yields the revisions that Helm still has. Each but the latest costs a run of Helm."""
         latest = self.installed()
         yield latest
         yield from map(self.revision, sorted((n for n in self._history if n < latest.number), reverse=True))
 
+    def last_good(self, below: int | None = None) -> Revision | None:
+        """Returns the newest revision that ran, and that no rollback has undone. `below` limits its number."""
+        highest = self.installed().number
+        for revision in self.newest_first():
+            if revision.number > highest:
+                continue
+            if revision.is_good and (below is None or revision.number < below):
+                return revision
+            highest = self._target_of_rollback(revision) or highest
+        return None
+
+    def _target_of_rollback(self, revision: Revision) -> int | None:
+        """Helm replaces the description of a rollback that fails. Its target is then found by the manifest."""
+        if revision.rolled_back_to or not _FAILED_ROLLBACK.match(revision.description):
+            return revision.rolled_back_to
+        older = (each for each in self.newest_first() if each.number < revision.number)
+        return next((each.number for each in older if _texts(each) == _texts(revision)), None)
+
     def baseline(self) -> Baseline:
-        """The last deployed revision, and the failed ones after it."""
+        """Returns the last deployed revision, and the failed ones after it."""
         if not self.latest:
             return Baseline(self.namespace, f"release {self.where} is not installed yet", release=self.name)
-        base = self.latest.number if self.latest.status is Status.DEPLOYED else self._last_deployed()
+        is_whole = self.latest.status in (Status.DEPLOYED, Status.UNINSTALLED)
+        base = self.latest.number if is_whole else self._last_deployed()
         later = [] if base == self.latest.number else sorted((n for n in self._history if n > base), reverse=True)
         return Baseline(
             namespace=self.namespace,
@@ -96,12 +127,11 @@ class Release:
         )
 
     def _last_deployed(self) -> int:
-        """The number of the last revision that was deployed, or 0."""
+        """Returns the number of the last revision that was applied whole, or 0."""
+        if deployed := [number for number, status in self._history.items() if status is Status.DEPLOYED]:
+            return max(deployed)
         # A failed rollback marks the revision before it as superseded, even if that one is still running.
-        for wanted in (Status.DEPLOYED, Status.SUPERSEDED):
-            if numbers := [number for number, status in self._history.items() if status is wanted]:
-                return max(numbers)
-        return 0
+        return next((each.number for each in self.newest_first() if each.status is Status.SUPERSEDED or each.ran), 0)
 
     @cached_property
     def _history(self) -> dict[int, Status]:
@@ -129,6 +159,7 @@ class Release:
     def _parse(self, output: str) -> Revision:
         try:
             _, heading, hooks, manifest, _ = output.split("\0")
+            heading, _, description = heading.partition("\n")
             number, status, namespace, started_at, installed_at, helm_version, *rest = heading.split()
             return Revision(
                 number=int(number),
@@ -141,6 +172,11 @@ class Release:
                 started_at=int(started_at),
                 installed_at=int(installed_at),
                 rollout="".join(word.removeprefix(_ROLLOUT) for word in rest if word.startswith(_ROLLOUT)),
+                description=description,
             )
         except ValueError:
             raise UnexpectedOutput(self._doing) from None
+
+
+def _texts(revision: Revision) -> list[str]:
+    return [document.text for document in revision.manifest.documents]

@@ -54,6 +54,13 @@ class Revision(NamedTuple):
     started_at: int = 0
     installed_at: int = 0  # when the release's first revision started
     rollout: str = ""  # the value of its label ROLLOUT_LABEL
+    description: str = ""  # Helm's own; after a failure it may quote a Secret
+
+    @property
+    def rolled_back_to(self) -> int | None:
+        """The revision that this one repeats, if a rollback has made it. Helm forgets that if the rollback fails."""
+        match = re.fullmatch(r"Rollback to (\d+)", self.description)
+        return int(match[1]) if match else None
 
     @property
     def ran(self) -> bool | None:

@@ -37,7 +37,7 @@ def test_a_secret_from_outside_has_the_usual_digest_and_rolls_only_when_it_chang
     assert first == checksums(rendered([secret(data={"password": "first-password"}), *WEB], env=KEY)[1])
     ok(release.upgrade(WEB, args=LIVE, env=KEY))
     assert release.get("deployment/web")["metadata"]["generation"] == 1
-    assert "Not checked" not in ok(release.postrender("verify", "", env=KEY)).stdout
+    assert "Not checked" not in ok(release.postrender("verify", "", "--verbose", env=KEY)).stdout
 
     put_login(release, "second-password")
     stale = release.postrender("verify", "", env=KEY)
@@ -129,7 +129,10 @@ def test_a_source_that_you_may_not_read_keeps_its_checksum_and_is_named(release)
     eventually(lambda: release.kubectl("auth", "can-i", "get", "secrets", "--as=ci").returncode == 0)
     assert "ConfigMap/settings: you may not read it" in ok(release.upgrade(chart, args=LIVE, env=as_ci)).stderr
     assert digests(release) == first
-    assert "Not checked: ConfigMap/settings: you may not" in ok(release.postrender("verify", "", env=as_ci)).stdout
+    assert (
+        "Not checked: ConfigMap/settings: you may not"
+        in ok(release.postrender("verify", "", "--verbose", env=as_ci)).stdout
+    )
 
 
 def test_adoption_covers_live_config(release):
