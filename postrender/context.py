@@ -1,4 +1,4 @@
-"""All that a filter or the judge may know besides the stream."""
+"""All that a review knows besides the stream."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,8 +13,7 @@ from postrender.manifest.stream import Stream
 from postrender.problems import Fix
 
 if TYPE_CHECKING:
-    from postrender.helm.live_release import LiveRelease
-    from postrender.helm.rehearsal import Rehearsal
+    from postrender.helm.rehearsal import LiveRelease, Rehearsal
     from postrender.kube.cluster import Cluster
 
 
@@ -30,6 +29,7 @@ class Context(NamedTuple):
     recreate_command: str = "helm template RELEASE CHART | postrender recreate --release=RELEASE"
     is_rollback: bool = False  # whether the stream is a stored revision that Helm is to roll back to
     crds: tuple[CrdChange, ...] | None = None  # None unless postrender runs Helm, since only then is the chart known
+    is_read_only: bool = False  # whether the table answers the dry runs, for a user who may not patch
 
     @property
     def namespace(self) -> str:

@@ -20,22 +20,27 @@ _EFFECTS = {
 class Fix(NamedTuple):
     """Options to add to the upgrade, or a command to run before it."""
 
-    effect: str
+    effect: str = ""
     recreate: bool = False
     strategy: StrategyOption | None = None
     allow_delete: ObjectPattern | None = None
+    options: tuple[str, ...] = ()  # any others of postrender's
     helm_flags: tuple[str, ...] = ()
-    command: str = ""
-    is_last_resort: bool = False  # offered only if no other way works
+    command: str = ""  # shown in place of the options, which then say what the command does
+    is_last_resort: bool = False  # offered only if no other fix works
 
     def __str__(self) -> str:
-        return f"{self.command or self.words}  # {self.effect}"
+        return "  # ".join(filter(None, (self.command or self.words, self.effect)))
+
+    @property
+    def is_ignore(self) -> bool:
+        return bool(self.strategy and self.strategy.strategy is Strategy.IGNORE)
 
     def joined_with(self, flags: tuple["Fix", ...]) -> "Fix":
         return self._replace(
-            effect="; and ".join(way.effect for way in (self, *flags)),
-            recreate=any(way.recreate for way in (self, *flags)),
-            helm_flags=tuple(flag for way in (self, *flags) for flag in way.helm_flags),
+            effect="; and ".join(fix.effect for fix in (self, *flags)),
+            recreate=any(fix.recreate for fix in (self, *flags)),
+            helm_flags=tuple(flag for fix in (self, *flags) for flag in fix.helm_flags),
         )
 
     @property
@@ -45,7 +50,7 @@ class Fix(NamedTuple):
             options.append(f"--strategy={self.strategy.kind}/{self.strategy.name}={self.strategy.strategy.value}")
         if self.allow_delete:
             options.append(f"--allow-delete={self.allow_delete.kind}/{self.allow_delete.name}")
-        return " ".join(map(quote, [*options, *self.helm_flags]))
+        return " ".join(map(quote, [*options, *self.options, *self.helm_flags]))
 
 
 class Severity(Enum):
@@ -56,7 +61,7 @@ class Severity(Enum):
 
 
 class Cause(Enum):
-    """The causes that a command treats in a way of its own."""
+    """The causes that a command treats in a fix of its own."""
 
     DATA_LOSS = auto()
     PENDING_REVISION = auto()

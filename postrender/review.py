@@ -1,77 +1,138 @@
-"""The review of a stream, which every command shares. It only reads."""
+"""The way of a stream, for every command: the filters, the edits, one action for each object, and the checks.
 
-from collections.abc import Container
+It only reads the cluster. A rollback takes the same way, without the filters and the edits.
+"""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from postrender.config.settings import Skippable
 from postrender.context import Context
+from postrender.filters.bypasses import warn_of_bypasses
+from postrender.filters.checksums.annotate import add_checksums
+from postrender.filters.hostpaths.outcomes import Moved, Outcome, Undecided
+from postrender.filters.hostpaths.rewrite import rewrite_host_paths
+from postrender.filters.patches import apply_patches
 from postrender.findings import Finding, FindingType
+from postrender.manifest.resource import STRATEGY
 from postrender.manifest.stream import Stream
-from postrender.pipeline import process
-from postrender.problems import Fix, Problem
-from postrender.upgrade.decisions import Unjudged
+from postrender.problems import Fix, Problem, warning
 from postrender.upgrade.model import Review
 
 if TYPE_CHECKING:
+    from postrender.helm.rehearsal import LiveRelease
     from postrender.recreate.plan import Work
 
 
 def review(stream: Stream, context: Context, *found: Problem | Finding) -> tuple[Review, "Work | None"]:
-    """There is no work unless there is some to do and nothing blocks it. `found` is what the command has found."""
-    is_read_only = False
-    if context.settings.is_plan and context.live:
-        from postrender.upgrade.read_only import UNCONFIRMED, AssumedCluster, may_only_read
+    """Returns the review, and the work ahead of Helm if there is any and nothing blocks it.
 
-        if is_read_only := may_only_read(context.live.cluster, stream):
-            assumed = context.live._replace(cluster=AssumedCluster(context.live.cluster, context))
-            context = context._replace(live=assumed).for_stream(stream)
-            found += (Finding(FindingType.NOTE, None, UNCONFIRMED),)
+    `found` is what the command has found by itself.
+    """
 
     def review_with(fixes: tuple[Fix, ...]) -> Review:
         unedited = stream.unedited()
-        return _review_once(unedited, context.for_stream(unedited, fixes), is_read_only, found)[0]
+        return _review_once(Review(unedited, context.for_stream(unedited, fixes)).adding(*found))[0]
 
-    result, work = _review_once(stream, context, is_read_only, found)
-    if result.blocked:
-        from postrender.upgrade.trials import with_working_ways
+    with context.live.cluster.remembering() if context.live else nullcontext():
+        if context.settings.is_plan and context.live:
+            from postrender.upgrade.read_only import UNCONFIRMED, for_reader
 
-        result = with_working_ways(result, review_with)
+            context = for_reader(stream, context)
+            found += (Finding(FindingType.NOTE, None, UNCONFIRMED),) if context.is_read_only else ()
+        result, work = _review_once(Review(stream, context).adding(*found))
+        if result.blocked:
+            from postrender.upgrade.trials import keep_working_fixes
+
+            keep_working_fixes(result, review_with)
     if context.settings.fail_on:
-        result = result.adding(*blocks_for_findings(result.findings, context.settings.fail_on))
+        result.adding(*_problems_for_fail_on(result))
     return result, None if result.blocked else work
 
 
-def _review_once(
-    stream: Stream, context: Context, is_read_only: bool, found: tuple[Problem | Finding, ...]
-) -> tuple[Review, "Work | None"]:
-    if context.is_rollback:
-        from postrender.upgrade.rollback import plan_rollback
-
-        result = plan_rollback(stream, context).adding(*found)
-    else:
-        result = process(stream, context).adding(*found)
-    if is_read_only:  # the one note covers the objects that could not be judged
-        result = result._replace(decisions=[each for each in result.decisions if not isinstance(each, Unjudged)])
-    if not (release := context.live):
-        return result, None
-    from postrender.recreate.unfinished import notice_unfinished_work
-    from postrender.upgrade.helm_refusals.checks import quick_refusals, slow_refusals
-
-    unfinished = list(notice_unfinished_work(release, context))
+def _review_once(review: Review) -> tuple[Review, "Work | None"]:
+    stream, context = review.stream, review.context
     if not context.is_rollback:
-        result = result.adding(*quick_refusals(stream, result.decisions, context, release))
+        review.adding(*_apply_filters(stream, context))
+    if not _needs_records(stream, context):
+        return review.adding(*_add_checksums(stream, context)), None
+
+    # A short run, such as `helm template`, does without these modules.
+    from postrender.filters.checksums.rolls import explain_rolls
+    from postrender.filters.checksums.string_data import remove_dropped_keys
+    from postrender.upgrade.decide import decide_all
+    from postrender.upgrade.deletions import warn_of_possible_moves
+    from postrender.upgrade.edit import Editor, unmatched_strategies
+    from postrender.upgrade.leftovers import check_leftovers
+    from postrender.upgrade.rename import check_renames
+
+    if not context.is_rollback:
+        editor = Editor(review)
+        editor.edit_config_and_selectors()
+        review.adding(*_add_checksums(stream, context))
+        editor.edit_the_rest()
+    decide_all(review)
+    # From here on, a check adds problems and notices, and changes no edit or action.
+    if not context.is_rollback:
+        recreated = {each.resource for each in review.recreates}
+        review.adding(*check_renames(review), *unmatched_strategies(review), *check_leftovers(review))
+        review.adding(*remove_dropped_keys(stream, context, recreated), *explain_rolls(stream, context, recreated))
+    review.adding(*warn_of_possible_moves(stream, context))
+    return review, _check_with_release(review, context.live) if context.live else None
+
+
+def _apply_filters(stream: Stream, context: Context) -> Iterator[Problem | Finding]:
+    """The filters that run before the edits."""
+    yield from warn_of_bypasses(stream, context)
+    yield from apply_patches(stream, context)
+    if context.config.has_unused_releases:
+        advice = "`postrender plan RELEASE CHART` names one"
+        yield warning(None, f"the config's `releases` do not count, as no release is named; {advice}")
+    if Skippable.HOST_PATHS not in context.settings.skip:
+        yield from map(_of_host_path, rewrite_host_paths(stream, context))
+
+
+def _of_host_path(outcome: Outcome) -> Problem | Finding:
+    match outcome:
+        case Moved():
+            return Finding(FindingType.REWRITE, outcome.resource, outcome.message)
+        case Undecided():
+            ways = (Fix("in the config", command=outcome.config_entry),) if outcome.config_entry else ()
+            return Problem(outcome.resource, outcome.message, fixes=ways)
+    return outcome
+
+
+def _add_checksums(stream: Stream, context: Context) -> list[Finding]:
+    return [] if Skippable.CHECKSUMS in context.settings.skip else add_checksums(stream, context)
+
+
+def _needs_records(stream: Stream, context: Context) -> bool:
+    """Whether there is something to compare with, or a strategy can have been asked for."""
+    settings, config = context.settings, context.config
+    asks = settings.always_rename or settings.strategies or config.own_immutable or config.patches
+    return bool(context.revisions.exist or asks or any(STRATEGY in document.text for document in stream.documents))
+
+
+def _check_with_release(review: Review, release: "LiveRelease") -> "Work | None":
+    """Adds what Helm itself would refuse, and what speaks against the work ahead of Helm. Returns that work."""
+    from postrender.recreate.unfinished import notice_unfinished_work
+    from postrender.upgrade.helm_checks import quick_helm_checks, slow_helm_checks
+
+    context = review.context
+    review.adding(*quick_helm_checks(review, release))
     work = None
     if context.settings.recreate:
         from postrender.recreate.plan import plan_work
 
-        result, work = plan_work(result, release)
-    result = result.adding(*unfinished)
-    if (work or context.settings.is_plan) and not result.blocked:
-        has_users_edits = bool(context.config.patches or context.settings.has_before)
-        result = result.adding(*slow_refusals(stream, result.context, release, has_users_edits, bool(work)))
-    return result, work
+        _, work = plan_work(review, release)
+    review.adding(*notice_unfinished_work(release, context))
+    if (work or context.settings.is_plan) and not review.blocked:
+        review.adding(*slow_helm_checks(review, release, is_ahead_of_write=bool(work)))
+    return work
 
 
-def blocks_for_findings(findings: list[Finding], types: Container[str]) -> list[Problem]:
-    """For --fail-on."""
-    failing = (each for each in findings if each.type.value in types and each.type is not FindingType.BLOCK)
+def _problems_for_fail_on(review: Review) -> list[Problem]:
+    types = review.context.settings.fail_on - {FindingType.BLOCK.value}
+    failing = (each for each in review.findings if each.type.value in types)
     return [Problem(each.resource, f"--fail-on={each.type.value}: {each.message}", each.changes) for each in failing]

@@ -12,9 +12,9 @@ from postrender.context import Context
 from postrender.errors import Error, MissingProgram
 from postrender.helm.caller import Caller
 from postrender.helm.command_line import CommandLine, Flag, Verb
-from postrender.helm.flags import HelmFlags
 from postrender.helm.hooks import PreUpgradeHooks, render_hooks
 from postrender.helm.program import Helm
+from postrender.helm.rehearsal import HelmFlags
 from postrender.helm.release import Release
 from postrender.helm.revisions import Baseline, Revision
 from postrender.kube.connection import Connection
@@ -84,8 +84,7 @@ class ClusterAccess:
         _ = self.release, self._has_kubectl
 
     def extend(self, context: Context, stream: Stream) -> Context:
-        from postrender.helm.live_release import LiveRelease
-        from postrender.helm.rehearsal import Rehearsal
+        from postrender.helm.rehearsal import LiveRelease, Rehearsal
 
         context = context._replace(cluster=self.cluster, connection=self.helm.connection)
         if not self._release_name:

@@ -16,7 +16,7 @@ from postrender.problems import Fix, Problem
 from postrender.upgrade.model import Review
 
 if TYPE_CHECKING:
-    from postrender.helm.live_release import LiveRelease
+    from postrender.helm.rehearsal import LiveRelease
     from postrender.recreate.plan import Work
     from postrender.recreate.run import Recreator
 

@@ -14,7 +14,7 @@ from postrender.manifest.stored_fields import MERGE_KEYS
 from postrender.plan.line_diff import Lines, unified_diff
 from postrender.plan.model import FieldChange, Fold
 from postrender.plan.privacy import Privacy
-from postrender.upgrade.changes import comparable
+from postrender.upgrade.immutable_fields import comparable
 
 _SET_BY_USERS = (OPT, DEPENDS_ON, STRATEGY)
 _LONGEST_ON_ONE_LINE = 60  # of a list or a map, as JSON

@@ -6,7 +6,7 @@ from typing import Any
 
 from postrender.config.kinds import is_built_in
 from postrender.errors import Error
-from postrender.helm.live_release import LiveRelease
+from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.cluster import in_parallel
 from postrender.kube.errors import ApiError
 from postrender.manifest.fields import Difference, Item, Path

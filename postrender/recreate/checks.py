@@ -12,7 +12,7 @@ from postrender.config.kinds import ALLOCATED
 from postrender.config.rules import Strategy
 from postrender.context import Context
 from postrender.findings import Finding, FindingType
-from postrender.helm.live_release import LiveRelease
+from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason, described, why_refused
 from postrender.kube.mutations import Cascade
@@ -29,10 +29,9 @@ from postrender.recreate.quota import fits_in_place_of
 from postrender.recreate.relabel import SERVICE_SELECTOR, selector_patch, temporary_label
 from postrender.recreate.replace import FINALIZER, placeholder_for
 from postrender.recreate.unfinished import journal_ref
-from postrender.upgrade.decisions import Recreate
-from postrender.upgrade.judge import objection_to_creating
-from postrender.upgrade.model import Review
-from postrender.upgrade.policy import Policy
+from postrender.upgrade.check import objection_to_creating
+from postrender.upgrade.messages import cannot_be_recreated
+from postrender.upgrade.model import Record, Review
 
 _UNSURE = "nothing is recreated while the upgrade may fail"
 _SUPERUSERS = "system:masters"  # their rights come from no binding
@@ -59,7 +58,7 @@ def check_upgrade(review: Review) -> Iterator[Problem]:
         yield Problem(None, f"{_UNSURE}: leave out --skip=rehearsal")
     for each in review.problems:
         if each.severity is Severity.MAY_FAIL:
-            ignore = Policy(each.resource, context).fixes(Strategy.IGNORE) if each.resource else ()
+            ignore = review.record(each.resource).fixes(Strategy.IGNORE) if each.resource else ()
             message = f"{_UNSURE}: {each.message}"
             yield Problem(each.resource, message, each.changes, each.details, each.fixes + ignore)
 
@@ -72,28 +71,23 @@ def check_journal(release: LiveRelease) -> Iterator[Problem]:
 
 
 def check_batch(
-    batch: Batch, group: list[Prepared], release: LiveRelease, context: Context
+    batch: Batch, group: list[Prepared], release: LiveRelease, review: Review
 ) -> Iterator[Problem | Finding]:
+    context = review.context
     if len(packed(batch)) > MAX_BATCH_BYTES:
         reason = f"its old and new form do not fit the journal's {MAX_BATCH_BYTES // 1000} kB"
-        yield cannot_be_recreated(group[0].recreate, [reason], context)
+        yield cannot_be_recreated(review.record(group[0].new), [reason])
     for one in group:
         try:
             reasons = [reason for check in _CHECKS for reason in check(one, release)]
         except ApiError as error:
             reasons = [described(error)]
         if reasons:
-            yield cannot_be_recreated(one.recreate, reasons, context)
+            yield cannot_be_recreated(review.record(one.new), reasons)
             continue
         yield from _missing_consent(one, context)
         yield from (Finding(FindingType.WARNING, one.new, message) for message in _warnings(one, context))
         yield from (Finding(FindingType.NOTE, one.new, message) for message in _notes(one))
-
-
-def cannot_be_recreated(recreate: Recreate, reasons: list[str], context: Context) -> Problem:
-    fixes = () if context.is_rollback else Policy(recreate.resource, context).fixes(Strategy.HOLD)
-    message = f"it cannot be recreated: {'; '.join(dict.fromkeys(reasons))}"
-    return Problem(recreate.resource, message, recreate.changes, fixes=fixes)
 
 
 # The checks of one object.
@@ -253,11 +247,11 @@ def _refusal_of(request: _Request) -> ApiError | None:
 
 def _missing_consent(one: Prepared, context: Context) -> Iterator[Problem]:
     """For some costs `--recreate` is not enough, and a strategy has to name the object."""
-    policy = Policy(one.new, context)
-    if policy.asked is not Strategy.RECREATE and (costs := list(_costs_that_need_a_strategy(one, context))):
+    record = Record(one.new, context)
+    if record.asked is not Strategy.RECREATE and (costs := list(_costs_that_need_a_strategy(one, context))):
         option = by_strategy(one.new, Strategy.RECREATE).words
         message = f"if it is recreated, {'; and '.join(costs)}. That needs a strategy which names it, such as {option}"
-        yield Problem(one.new, message, one.recreate.changes, fixes=policy.fixes(Strategy.RECREATE, Strategy.HOLD))
+        yield Problem(one.new, message, one.recreate.changes, fixes=record.fixes(Strategy.RECREATE, Strategy.HOLD))
 
 
 def _costs_that_need_a_strategy(one: Prepared, context: Context) -> Iterator[str]:
@@ -278,7 +272,7 @@ def _costs_that_need_a_strategy(one: Prepared, context: Context) -> Iterator[str
 
 
 def _warnings(one: Prepared, context: Context) -> Iterator[str]:
-    if cost := Policy(one.new, context).cost(Strategy.RECREATE):
+    if cost := Record(one.new, context).cost(Strategy.RECREATE):
         yield cost
     if one.recreate.takes_new_form and context.config.workload_of(one.new):
         yield "it is stopped if it still runs, and starts again at once, before Helm's hooks and its other changes"

@@ -21,8 +21,8 @@ from glob import escape, glob
 from postrender.config.settings import seconds
 from postrender.errors import Error
 from postrender.files import read_text, state_folder, state_path, write_private
-from postrender.helm.live_release import LiveRelease
 from postrender.helm.ownership import MANAGED_BY, Owner
+from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.waiting import poll
 from postrender.manifest.pointer import Object, get_text

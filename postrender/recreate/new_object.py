@@ -17,8 +17,8 @@ from postrender.manifest.pointer import Object, find, get, get_list, get_map, ge
 from postrender.manifest.resource import Resource
 from postrender.recreate.batch import PodRevision, Replacement
 from postrender.recreate.relabel import POD_LABELS, relabelled
-from postrender.upgrade.changes import comparable
-from postrender.upgrade.decisions import Recreate
+from postrender.upgrade.immutable_fields import comparable
+from postrender.upgrade.model import Recreate
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences", "finalizers")
 # The chart's form does not get these from other managers. `_keep_addresses` decides about a Service's addresses.

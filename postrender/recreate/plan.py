@@ -4,18 +4,18 @@ from itertools import chain
 from typing import NamedTuple
 
 from postrender.findings import Finding
-from postrender.helm.live_release import LiveRelease
+from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.dependents import Dependents
 from postrender.kube.errors import ApiError, Reason, described
 from postrender.kube.pods import pods_of_stateful_set
 from postrender.manifest.index import Index
 from postrender.manifest.resource import Resource
 from postrender.problems import Problem
-from postrender.recreate.checks import cannot_be_recreated, check_batch, check_journal, check_upgrade
+from postrender.recreate.checks import check_batch, check_journal, check_upgrade
 from postrender.recreate.prepare import Prepared, Preparer
 from postrender.recreate.statefulset_pods import PodPlanner, StalePods
-from postrender.upgrade.decisions import Patch
-from postrender.upgrade.model import Review
+from postrender.upgrade.messages import cannot_be_recreated
+from postrender.upgrade.model import Patch, Review
 
 
 class Work(NamedTuple):
@@ -61,10 +61,10 @@ def _plan_recreates(review: Review, release: LiveRelease) -> tuple[list[list[Pre
         try:
             prepared.append(preparer.prepare(recreate))
         except ApiError as error:
-            found.append(cannot_be_recreated(recreate, [described(error)], review.context))
+            found.append(cannot_be_recreated(review.record(recreate.resource), [described(error)]))
     batches = preparer.batches(prepared)
     for batch, group in batches:
-        found += check_batch(batch, group, release, review.context)
+        found += check_batch(batch, group, release, review)
     return [group for _, group in batches], found
 
 

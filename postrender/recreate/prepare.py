@@ -6,7 +6,7 @@ from typing import NamedTuple
 from postrender.config.rules import Scope
 from postrender.context import Context
 from postrender.errors import Error
-from postrender.helm.live_release import LiveRelease
+from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.dependents import Dependents
 from postrender.kube.errors import Reason
 from postrender.kube.managed_fields import entries_of
@@ -18,8 +18,8 @@ from postrender.manifest.stream import Stream
 from postrender.recreate.batch import Batch, Dependent, Patch, PodRevision, Replacement, SelectorSwitch, ServiceSwitch
 from postrender.recreate.new_object import NewForm, chart_form, creatable, keep_other_keys, with_new_fields
 from postrender.recreate.relabel import POD_LABELS, Selectors, changes_by_helm, relabelled, widened
-from postrender.upgrade.decisions import Recreate
-from postrender.upgrade.judge import objection_to_creating
+from postrender.upgrade.check import objection_to_creating
+from postrender.upgrade.model import Recreate
 
 
 class HandoverRule(NamedTuple):

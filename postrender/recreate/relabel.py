@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from postrender.config.kinds import POD_SELECTORS
-from postrender.helm.live_release import LiveRelease
+from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.managed_fields import entries_of

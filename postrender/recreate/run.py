@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from postrender.errors import Error
 from postrender.helm.caller import find_caller
-from postrender.helm.live_release import LiveRelease
+from postrender.helm.rehearsal import LiveRelease
 from postrender.helm.revisions import Baseline
 from postrender.kube.cluster import Cluster
 from postrender.kube.dependents import Dependents

@@ -11,7 +11,7 @@ from postrender.config.rules import Strategy
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType
-from postrender.helm.live_release import LiveRelease
+from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason, described, why_refused
 from postrender.kube.pods import (
@@ -33,9 +33,9 @@ from postrender.manifest.resource import ObjectRef, Resource
 from postrender.problems import Fix, Problem
 from postrender.recreate.quota import fits_quota
 from postrender.recreate.writer import Writer
-from postrender.upgrade.hold import claim_templates
-from postrender.upgrade.judge import objection_to_creating
-from postrender.upgrade.policy import Policy
+from postrender.upgrade.check import objection_to_creating
+from postrender.upgrade.immutable_fields import claim_templates
+from postrender.upgrade.model import Record
 
 _POD_HAS_GONE = (Reason.NOT_FOUND, Reason.CHANGED_MEANWHILE)
 _ADVICE = (
@@ -176,7 +176,7 @@ class PodPlanner:
             return ()
         strategy = Strategy.HOLD if is_recreated else Strategy.IGNORE
         effect = "upgrade all the rest first; then run the command again without this"
-        fixes = [fix._replace(effect=effect) for fix in Policy(new, self._context).fixes(strategy)]
+        fixes = [fix._replace(effect=effect) for fix in Record(new, self._context).fixes(strategy)]
         if stale.failing:
             effect = "once the template is mended, as the controller does not replace a pod that is not ready"
             fixes.append(Fix(effect, command=self._delete_command(stale.failing[0])))

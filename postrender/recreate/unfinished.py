@@ -5,8 +5,8 @@ from datetime import datetime
 
 from postrender.context import Context
 from postrender.findings import Finding, FindingType
-from postrender.helm.live_release import LiveRelease
 from postrender.helm.ownership import Owner
+from postrender.helm.rehearsal import LiveRelease
 from postrender.helm.revisions import Revision
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason

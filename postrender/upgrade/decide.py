@@ -1,189 +1,178 @@
-"""Turns a verdict into a decision. It edits nothing, and its requests are reads and dry runs."""
+"""Gives each object its action, or its problem, from the last answer. It edits nothing."""
 
-from typing import NamedTuple
-
-from postrender.config.rules import Scope, Strategy
-from postrender.context import Context
-from postrender.findings import ShownChange
+from postrender.config.rules import Strategy
+from postrender.findings import Finding, FindingType
 from postrender.kube.errors import Reason
-from postrender.manifest.pointer import Object, dotted, get
-from postrender.manifest.stream import Stream
+from postrender.manifest.pointer import dotted
 from postrender.problems import Problem, Severity
 from postrender.redact.server_messages import conflict_lines
-from postrender.redact.values import Redactor
-from postrender.upgrade import blocks, refusals
-from postrender.upgrade.changes import shown_changes
-from postrender.upgrade.decisions import Decision, Hold, Keep, Patch, Recreate, Rename, Unjudged
-from postrender.upgrade.hold import Holds
-from postrender.upgrade.mends import mend_for
-from postrender.upgrade.names import new_name
-from postrender.upgrade.obstacles import obstacles_to_recreating
-from postrender.upgrade.policy import Policy
-from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
-from postrender.upgrade.verdicts import (
+from postrender.upgrade import messages
+from postrender.upgrade.answers import (
     Accepted,
-    Alteration,
-    Altered,
+    Answer,
     Conflict,
     Foreign,
     Immutable,
+    Mismatch,
+    MismatchCause,
     Refused,
+    Unconfirmed,
     Unknown,
-    Verdict,
 )
+from postrender.upgrade.check import check, rehearse
+from postrender.upgrade.claims import review_claims
+from postrender.upgrade.deletions import decide_deletions
+from postrender.upgrade.edit import objects_to_check
+from postrender.upgrade.immutable_fields import claim_templates, shown_changes
+from postrender.upgrade.mismatches import live_patch
+from postrender.upgrade.model import Action, Delete, Ignore, Patch, Record, Recreate, Review, Send
+from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
 
+_MOST_NAMES = 3
 # The server has nothing against the object itself, and no rehearsal could ever pass.
 _NOT_THERE_YET = (Reason.NOT_FOUND, Reason.LACKS_DEPENDENCY)
-_EDITS = {
-    Alteration.WRONG_MERGE: "a list is rewritten with the same effect, as Helm cannot handle a key that repeats",
-    Alteration.COLLISION: "a field of the live object is set to null, as it excludes a field of the chart",
-}
 
 
-class LivePatch(NamedTuple):
-    scope: Scope
-    field: str
-    patch: Object
-
-
-# The server fills in `field`, and then refuses it beside the new type. Helm cannot remove a field that it never set.
-LIVE_PATCHES = [
-    LivePatch(
-        Scope("Deployment", "apps", when={"/spec/strategy/type": "Recreate", "/spec/strategy/rollingUpdate": None}),
-        "/spec/strategy/rollingUpdate",
-        {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}},
-    ),
-    LivePatch(
-        Scope(
-            "StatefulSet",
-            "apps",
-            when={"/spec/updateStrategy/type": "OnDelete", "/spec/updateStrategy/rollingUpdate": None},
-        ),
-        "/spec/updateStrategy/rollingUpdate",
-        {"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": None}}},
-    ),
-]
-
-
-class Decider:
-    def __init__(self, stream: Stream, context: Context) -> None:
-        self._context = context
-        self._redactor = Redactor([stream, *context.baseline.streams])
-        self._holds = Holds(stream, context)
-        self._upgrade = ResolvedByUpgrade(stream, context)
-
-    def decide(self, policy: Policy, verdict: Verdict, may_edit: bool) -> Decision:
-        """Without `may_edit`, the decision is neither a rename nor a hold."""
-        resource = policy.resource
-        if may_edit and (mend := mend_for(resource, verdict)):
-            return mend
-        match verdict:
-            case Accepted():
-                return Keep(resource)
-            case Unknown():
-                return Unjudged(resource, verdict.error.why) if verdict.error else Keep(resource)
-            case Altered():
-                return self._for_altered(policy, verdict, may_edit)
-            case Immutable():
-                return self._for_immutable(policy, verdict, may_edit)
-            case Refused():
-                return self._for_refused(policy, verdict)
-            case Conflict():
-                return self._unless_resolved(blocks.conflict(resource, conflict_lines(verdict.error)), policy, verdict)
-            case Foreign():
-                return self._unless_resolved(blocks.foreign(resource, verdict), policy, verdict)
-
-    def _for_altered(self, policy: Policy, verdict: Altered, may_edit: bool) -> Hold | Patch | Problem:
-        resource = policy.resource
-        fields = "; ".join(verdict.fields)
-        if verdict.edit and may_edit and not self._context.is_rollback:  # a rollback runs no post-renderer
-            return Hold(resource, verdict.edit, f"{_EDITS[verdict.why]} ({fields})")
-        if verdict.patch and self._context.settings.recreate:
-            if verdict.conflict:
-                return blocks.conflict(resource, conflict_lines(verdict.conflict))
-            message = f"patched in place ahead of Helm, whose own request would not give it the chart's form ({fields})"
-            return Patch(resource, verdict.patch, message)
-        block = refusals.altered(policy, verdict, self._redactor, self._context)
-        reason = self._upgrade.may_resolve(resource, verdict)
-        if not reason and verdict.why is not Alteration.PRUNED_BEFORE:
-            return block
-        message = f"{block.message}. It is not blocked, as {reason or 'the deployed manifest has the field too'}"
-        commands = tuple(way for way in block.fixes if way.command)
-        may_fail = verdict.why in (Alteration.WRONG_MERGE, Alteration.COLLISION)
-        severity = Severity.MAY_FAIL if may_fail else Severity.WARNING if reason else Severity.MAY_DIFFER
-        return Problem(resource, message, (), block.details, commands, severity)
-
-    def _for_immutable(self, policy: Policy, verdict: Immutable, may_edit: bool) -> Decision:
-        resource = policy.resource
-        context = self._context
-        shown = shown_changes(verdict.changes)
-        strategies = policy.strategies(verdict.changes, _is_idle(policy, verdict))
-        for strategy in [Strategy.RECREATE] if context.is_rollback else strategies:
-            if strategy is Strategy.HOLD and may_edit and (hold := self._holds.of(policy, verdict, shown)):
-                return hold
-            if strategy is Strategy.RENAME and may_edit:
-                name = new_name(resource, policy.rules, context, verdict.old.name)
-                return Rename(resource, name, "as an immutable field changed", shown)
-            if strategy is Strategy.RECREATE:
-                return self._recreate(policy, verdict, shown, may_edit)
-        block = blocks.immutable(policy, verdict, strategies, context)
-        return self._unless_resolved(block._replace(changes=shown), policy, verdict)
-
-    def _recreate(self, policy: Policy, verdict: Immutable, shown: tuple[ShownChange, ...], may_edit: bool) -> Decision:
-        recreate = Recreate(policy.resource, policy.rules, verdict.fields, shown)
-        obstacles = obstacles_to_recreating(recreate, policy, verdict, self._context)
-        if obstacles or not self._context.settings.recreate or self._context.helm_rolls_back:
-            block = blocks.not_recreated(policy, verdict, obstacles, self._context)
-            return self._unless_resolved(block._replace(changes=shown), policy, verdict)
-        if not isinstance(refused := verdict.evidence, Refused):
-            return recreate
-        if refused.conflict and not recreate.takes_new_form:
-            replaced = tuple(map(dotted, verdict.fields))
-            if lines := tuple(line for line in conflict_lines(refused.conflict) if not line.startswith(replaced)):
-                return blocks.conflict(policy.resource, lines)
-        if verdict.altered and not recreate.takes_new_form:
-            repair = self._for_altered(policy, verdict.altered, may_edit)
-            return recreate._replace(patch=repair) if isinstance(repair, Patch) else repair
-        return recreate._replace(patch=_live_patch(policy, refused))
-
-    def _for_refused(self, policy: Policy, verdict: Refused) -> Decision:
-        resource = policy.resource
-        patch = _live_patch(policy, verdict) if len({cause.field for cause in verdict.error.causes}) == 1 else None
-        if patch and self._context.settings.recreate:
-            return blocks.conflict(resource, conflict_lines(verdict.conflict)) if verdict.conflict else patch
-        if holders := self._upgrade.deleted_too_late(resource, verdict.error):
-            block = refusals.freed_too_late(resource, verdict, holders, self._redactor, self._context)
+def decide_all(review: Review) -> None:
+    """Decides about the objects that Helm sends, the claims of its StatefulSets, and the objects that it deletes."""
+    resources = objects_to_check(review)
+    rehearse(resources, review.context)
+    upgrade = ResolvedByUpgrade(review.stream, review.context)
+    for record in map(review.record, resources):
+        decided = decide(record, review, upgrade)
+        if isinstance(decided, Problem):
+            review.adding(decided)
         else:
-            block = refusals.refused(policy, verdict, patch, self._redactor, self._context)
-        return self._unless_resolved(block, policy, verdict)
-
-    def _unless_resolved(
-        self, block: Problem, policy: Policy, verdict: Immutable | Refused | Conflict | Foreign
-    ) -> Problem:
-        if not (reason := self._upgrade.may_resolve(policy.resource, verdict)):
-            return block
-        may_fail = not (isinstance(verdict, Refused) and verdict.error.reason in _NOT_THERE_YET)
-        return Problem(
-            block.resource,
-            f"the upgrade may fail: {block.message}. It is not blocked, as {reason}",
-            block.changes,
-            block.details,
-            tuple(way for way in block.fixes if way.command and not way.is_last_resort),
-            Severity.MAY_FAIL if may_fail else Severity.WARNING,
-        )
+            record.action = decided
+    _tell_of_missing_answers(review)
+    for found in review_claims(review):
+        if isinstance(found, Patch):
+            review.record(found.resource).action = found
+        else:
+            review.adding(found)
+    for dropped in decide_deletions(review.stream, review.context):
+        if isinstance(dropped, Problem):
+            review.adding(dropped)
+        else:
+            review.record(dropped).action = Delete()
 
 
-def _is_idle(policy: Policy, verdict: Immutable) -> bool:
-    update = verdict.evidence.update if isinstance(verdict.evidence, Refused) else None
-    current = update.live if update else verdict.old
-    return bool(policy.long_running and get(current.data, policy.long_running.rule.replicas) == 0)
+def decide(record: Record, review: Review, upgrade: ResolvedByUpgrade) -> Action | Problem:
+    """An object with a problem that does not block the upgrade is sent as it is."""
+    if record.is_ignored:
+        return Ignore()
+    if forbidden := messages.forbidden_strategy(record):
+        return forbidden
+    decided: Action | Problem
+    match answer := check(record):
+        case Accepted() | Unknown():
+            return Send()
+        case Mismatch():
+            decided = _for_mismatch(record, answer, review)
+        case Immutable():
+            decided = _for_immutable(record, answer, review)
+        case Refused():
+            decided = _for_refused(record, answer, review, upgrade)
+        case Conflict():
+            decided = messages.conflict(record.resource, conflict_lines(answer.error))
+        case Foreign():
+            decided = messages.foreign(record.resource, answer)
+    if not isinstance(decided, Problem):
+        return decided
+    if record.context.is_rollback and not any(fix.is_ignore for fix in decided.fixes):
+        decided = decided._replace(fixes=decided.fixes + record.fixes(Strategy.IGNORE))
+    return _unless_resolved(decided, answer, upgrade.may_resolve(record.resource, answer))
 
 
-def _live_patch(policy: Policy, refused: Refused) -> Patch | None:
-    """The patch that removes a field which the server filled in, and now refuses."""
-    named = {cause.field for cause in refused.error.causes}
-    for rule in LIVE_PATCHES:
-        if rule.scope.covers(policy.resource) and dotted(rule.field) in named:
-            message = f"patched in place ahead of Helm, which cannot remove {dotted(rule.field)}"
-            return Patch(policy.resource, rule.patch, message)
-    return None
+def _for_mismatch(record: Record, answer: Mismatch, review: Review) -> Patch | Problem:
+    if not (answer.patch and review.context.settings.recreate):
+        return messages.mismatch(record, answer, review.redactor)
+    if answer.conflict:
+        return messages.conflict(record.resource, conflict_lines(answer.conflict))
+    fields = "; ".join(answer.fields)
+    message = f"patched in place ahead of Helm, whose own request would not give it the chart's form ({fields})"
+    return Patch(record.resource, answer.patch, message)
+
+
+def _for_refused(record: Record, answer: Refused, review: Review, upgrade: ResolvedByUpgrade) -> Patch | Problem:
+    resource = record.resource
+    patch = live_patch(resource, answer) if answer.names_one_field else None
+    if patch and review.context.settings.recreate:
+        return messages.conflict(resource, conflict_lines(answer.conflict)) if answer.conflict else patch
+    if holders := upgrade.deleted_too_late(resource, answer.error):
+        return messages.freed_too_late(record, answer, holders, review.redactor)
+    return messages.refused(record, answer, review.redactor)
+
+
+def _for_immutable(record: Record, answer: Immutable, review: Review) -> Recreate | Problem:
+    """A hold or a rename would have changed the answer, so only a recreate is left."""
+    resource, context = record.resource, record.context
+    if Strategy.RECREATE not in record.strategies(answer):
+        return messages.no_strategy_works(record, answer)
+    if reasons := _reasons_against_recreating(record, answer):
+        return messages.cannot_be_recreated(record, reasons)
+    if not context.settings.recreate or context.helm_rolls_back:
+        return messages.needs_recreate(record, answer)
+    recreate = Recreate(resource, record.rules, answer.fields, shown_changes(answer.changes))
+    if not isinstance(refused := answer.evidence, Refused) or recreate.takes_new_form:
+        return recreate
+    # The new object is a copy of the live one, so Helm meets the same trouble in its other fields.
+    if refused.conflict:
+        replaced = tuple(map(dotted, answer.fields))
+        if lines := tuple(line for line in conflict_lines(refused.conflict) if not line.startswith(replaced)):
+            return messages.conflict(resource, lines)
+    patch = _for_mismatch(record, answer.mismatch, review) if answer.mismatch else live_patch(resource, refused)
+    return patch if isinstance(patch, Problem) else recreate._replace(patch=patch)
+
+
+def _reasons_against_recreating(record: Record, answer: Immutable) -> list[str]:
+    """Those that the manifests show. recreate/checks.py asks the cluster for the others."""
+    context = record.context
+    if refusal := record.refusal(Strategy.RECREATE):
+        return [refusal]
+    reasons = []
+    lost = claim_templates(answer.old.data) - claim_templates(record.resource.data)
+    if lost and not context.is_rollback:  # a rollback has to be able to undo the upgrade that added them
+        names = ", ".join(sorted(lost))
+        reasons.append(f"the claim template {names} is renamed or removed, so its claims would be left behind")
+    if context.cluster and isinstance(answer.evidence, Unconfirmed):
+        reasons.append(f"nothing is deleted on the table's word alone, and {answer.evidence.value}")
+    return reasons
+
+
+def _unless_resolved(problem: Problem, answer: Answer, resolver: str | None) -> Problem:
+    """Lets the upgrade go on if its cause may be gone by the time that Helm sends the object."""
+    commands = tuple(fix for fix in problem.fixes if fix.command and not fix.is_last_resort)
+    if isinstance(answer, Mismatch):
+        if not resolver and answer.why is not MismatchCause.PRUNED_BEFORE:
+            return problem
+        message = f"{problem.message}. It is not blocked, as {resolver or 'the deployed manifest has the field too'}"
+        severity = Severity.WARNING if resolver else Severity.MAY_DIFFER
+        if answer.why in (MismatchCause.WRONG_MERGE, MismatchCause.COLLISION):
+            severity = Severity.MAY_FAIL
+        return problem._replace(message=message, fixes=commands, severity=severity)
+    if not resolver:
+        return problem
+    is_only_early = isinstance(answer, Refused) and answer.error.reason in _NOT_THERE_YET
+    return problem._replace(
+        message=f"the upgrade may fail: {problem.message}. It is not blocked, as {resolver}",
+        fixes=commands,
+        severity=Severity.WARNING if is_only_early else Severity.MAY_FAIL,
+    )
+
+
+def _tell_of_missing_answers(review: Review) -> None:
+    context = review.context
+    by_reason: dict[str, list[str]] = {}
+    for resource, record in review.records.items():
+        if record.unconfirmed:
+            message = f"the built-in table alone judged its immutable fields: {record.unconfirmed.value}"
+            review.adding(Finding(FindingType.NOTE, resource, message))
+        if isinstance(record.answer, Unknown) and record.answer.error and not context.is_read_only:
+            by_reason.setdefault(record.answer.error.why, []).append(resource.label)
+    for why, labels in by_reason.items():
+        more = f" and {len(labels) - _MOST_NAMES} more" if len(labels) > _MOST_NAMES else ""
+        message = f"{', '.join(labels[:_MOST_NAMES])}{more} could not be rehearsed: {why}"
+        review.adding(Problem(None, message, severity=Severity.MAY_FAIL))
+    if context.baseline.latest and not context.live:
+        review.adding(Finding(FindingType.NOTE, None, "the upgrade was not rehearsed: kubectl is not on the PATH"))

@@ -14,7 +14,6 @@ from postrender.manifest.resource import CLUSTER_SCOPED, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.problems import Cause, Fix, Problem, pattern_of
 from postrender.upgrade.claims import claims_of
-from postrender.upgrade.decisions import Delete
 
 if TYPE_CHECKING:
     from postrender.kube.cluster import Cluster
@@ -62,7 +61,7 @@ LOSSES = [
 ]
 
 
-def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = False) -> Iterator[Delete | Problem]:
+def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = False) -> Iterator[Resource | Problem]:
     losses = LOSSES
     for old in context.revisions.upgraded_from.dropped(bool(context.config.patches)):
         is_at_stake = any(loss.scope.has_kind_of(old) for loss in losses)
@@ -70,7 +69,7 @@ def decide_deletions(stream: Stream, context: Context, is_uninstall: bool = Fals
         # An upgrade goes by the live annotation, and an uninstall by the stored one.
         if not current or current.is_being_deleted or is_kept(old if is_uninstall else current):
             continue
-        yield Delete(old)
+        yield old
         loss = next((each for each in losses if _applies(each, current, context)), None)
         if loss and not _is_allowed(old, context):
             keep = context.connection.suggest_kubectl(

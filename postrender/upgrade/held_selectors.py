@@ -12,12 +12,11 @@ from postrender.config.kinds import POD_SELECTORS
 from postrender.config.load import Workload
 from postrender.context import Context
 from postrender.findings import changed_field
-from postrender.manifest.pointer import Object, find, get_map
+from postrender.manifest.pointer import Object, find, get_map, join
 from postrender.manifest.resource import Resource
 from postrender.manifest.selector import Term, terms
 from postrender.manifest.stream import Stream
-from postrender.upgrade.decisions import Hold
-from postrender.upgrade.policy import SELECTOR
+from postrender.upgrade.model import HELD, SELECTOR, Hold
 
 
 class _Place(NamedTuple):
@@ -174,6 +173,7 @@ class HeldSelectors:
         old = self._context.revisions.deployed.find(place.resource)
         held = Resource(deepcopy(place.resource.data))
         held.put(place.pointer, value)
+        held.put(join("/metadata/annotations", HELD), old and old.annotations.get(HELD))
         marked = self._context.baseline.owner.marked
         is_same = old and _without_nulls(marked(old.data)) == _without_nulls(marked(held.data))
         return get_map(old.data, place.pointer) if old and is_same else value

@@ -8,9 +8,12 @@ from postrender.errors import Error
 from postrender.findings import Finding, FindingType
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
+from postrender.problems import Fix, Problem, warning
+from postrender.upgrade.model import Review
 
 
-def list_leftovers(stream: Stream, context: Context) -> list[Finding]:
+def check_leftovers(review: Review) -> list[Problem | Finding]:
+    stream, context = review.stream, review.context
     baseline = context.baseline
     if not (baseline.deployed and (baseline.failed or context.settings.is_plan)):
         return []
@@ -19,7 +22,7 @@ def list_leftovers(stream: Stream, context: Context) -> list[Finding]:
     return [*_left_by_failures(wanted, context), *_left_by_renames(wanted + failed, context)]
 
 
-def _left_by_failures(wanted: list[Resource], context: Context) -> Iterator[Finding]:
+def _left_by_failures(wanted: list[Resource], context: Context) -> Iterator[Problem | Finding]:
     """Helm does not delete what only a failed revision holds, unless it upgrades from that one."""
     deleted = context.revisions.upgraded_from.dropped()
     seen = {resource.identity(context.namespace) for resource in wanted + deleted}
@@ -30,10 +33,10 @@ def _left_by_failures(wanted: list[Resource], context: Context) -> Iterator[Find
                 message = f"{revision.origin} failed, and may have left {old.kind}/{old.name} behind"
                 if any(Strategy.RECREATE in rule.never for rule in context.config.immutable_rules(old)):
                     message += "; it may hold data, so look before you delete it"
-                yield Finding(FindingType.WARNING, None, message, fixes=(context.delete_command(old),))
+                yield warning(None, message, Fix(command=context.delete_command(old)))
 
 
-def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Finding]:
+def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Problem | Finding]:
     if not (context.settings.is_plan and context.cluster and context.baseline.latest):
         return
     from postrender.helm.leftovers import find_leftovers
@@ -45,7 +48,7 @@ def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Findin
         return
     for old in leftovers:
         message = f"{old.kind}/{old.name} is left from a rename and still in force; Helm will never delete it"
-        yield Finding(FindingType.WARNING, None, message, fixes=(context.delete_command(old),))
+        yield warning(None, message, Fix(command=context.delete_command(old)))
 
 
 def _objects(stream: Stream) -> Iterator[Resource]:

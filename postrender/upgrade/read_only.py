@@ -14,8 +14,8 @@ from postrender.manifest.index import Index
 from postrender.manifest.pointer import Object, dotted
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
-from postrender.upgrade.changes import Change, Weight, suspects
 from postrender.upgrade.deletions import LOSSES
+from postrender.upgrade.immutable_fields import Change, Weight, suspects
 
 UNCONFIRMED = (
     "the server did not confirm this plan, which is from the built-in table: "
@@ -23,7 +23,15 @@ UNCONFIRMED = (
 )
 
 
-def may_only_read(cluster: Cluster, stream: Stream) -> bool:
+def for_reader(stream: Stream, context: Context) -> Context:
+    """Swaps the release's cluster if the user may only read. Checksums and host paths still see the real one."""
+    if not (context.live and _may_only_read(context.live.cluster, stream)):
+        return context
+    assumed = context.live._replace(cluster=AssumedCluster(context.live.cluster, context))
+    return context._replace(live=assumed, is_read_only=True).for_stream(stream)
+
+
+def _may_only_read(cluster: Cluster, stream: Stream) -> bool:
     """Whether the user may patch nothing of the release. For a user who may, it takes one request."""
     one_of_each_kind = {each.ref._replace(name=""): each.ref for each in stream.sent_by_helm()}
     was_refused = False

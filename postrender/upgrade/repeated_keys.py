@@ -16,8 +16,8 @@ _VARIABLE = re.compile(r"\$\(([^$()]+)\)")
 REPEATABLE = frozenset({"env", "imagePullSecrets", "secrets", "hostAliases"})
 
 
-class Repair(NamedTuple):
-    """What makes one list end as the chart says. With neither `new` nor `live`, nothing does."""
+class BrokenList(NamedTuple):
+    """A list that Helm would get wrong, and what would put it right. If `new` and `live` are None, nothing would."""
 
     field: str  # safe to print
     pointer: str
@@ -26,28 +26,27 @@ class Repair(NamedTuple):
     live: list[Object] | None = None  # the list that the live object needs ahead of Helm
 
 
-def repairs_for_a_patch(versions: Pair) -> Iterator[Repair]:
-    """One for each list that Helm's client-side patch would get wrong."""
+def lists_that_a_patch_breaks(versions: Pair) -> Iterator[BrokenList]:
     for pair, merged in _lists_with_repeats(versions):
         wanted = _effect(merged, merged.intended())
         if _ends_as(merged, wanted):
             continue
         pointer = join(pair.pointer, merged.name)
-        repair = Repair(_field(merged, pointer), pointer, join(pair.live_pointer, merged.name))
+        broken = BrokenList(_field(merged, pointer), pointer, join(pair.live_pointer, merged.name))
         if found := next((each for each in _alternatives(merged) if _ends_as(each, wanted)), None):
-            repair = repair._replace(
+            broken = broken._replace(
                 new=None if found.new == merged.new else found.new,
                 live=None if found.live == merged.live else found.live,
             )
-        yield repair
+        yield broken
 
 
-def repairs_for_an_apply(new: Object) -> Iterator[Repair]:
+def lists_that_an_apply_refuses(new: Object) -> Iterator[BrokenList]:
     """Server-side apply refuses an item that is listed twice."""
     for pair, merged in _lists_with_repeats(Pair(new, new, new)):
         if (items := _combined(merged, merged.new)) != merged.new:
             pointer = join(pair.pointer, merged.name)
-            yield Repair(_field(merged, pointer), pointer, new=items)
+            yield BrokenList(_field(merged, pointer), pointer, new=items)
 
 
 def _lists_with_repeats(versions: Pair) -> Iterator[tuple[Pair, MergedList]]:
@@ -62,7 +61,7 @@ def _field(merged: MergedList, pointer: str) -> str:
 
 
 def _alternatives(merged: MergedList) -> Iterator[MergedList]:
-    """The mildest first: an edit alone, then a live list with the same effect as now, then the chart's live list."""
+    """Versions of the list to try, the mildest first: an edit of the manifest, then a patch of the live list."""
     edited = merged._replace(new=_padded(merged, _combined(merged, merged.new)))
     yield edited
     for live in (_combined(merged, merged.live), _combined(merged, merged.intended())):
@@ -75,7 +74,7 @@ def _ends_as(merged: MergedList, wanted: dict[str, list[str]]) -> bool:
 
 
 def _effect(merged: MergedList, items: list[Object]) -> dict[str, list[str]]:
-    """Equal for two lists that mean the same."""
+    """Returns a value that is equal for two lists that mean the same."""
     effect: dict[str, list[str]] = {}
     for item in _combined(merged, items):
         given = SECOND_KEYS.get(merged.name, {}) | {key: value for key, value in item.items() if value}
@@ -116,7 +115,7 @@ def _last_with_all_lists(items: list[Object]) -> Object:
 
 
 def _padded(merged: MergedList, items: list[Object]) -> list[Object]:
-    """Helm deletes all items of a key if the new manifest has fewer than the old one. Copies prevent that."""
+    """Adds copies of items, since Helm deletes all items of a key if the new manifest has fewer than the old one."""
     if merged.name not in REPEATABLE:
         return items
     had = merged.by_key(merged.old)

@@ -13,11 +13,11 @@ from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.pointer import find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
-from postrender.upgrade.changes import Weight
-from postrender.upgrade.verdicts import Alteration, Altered, Conflict, Foreign, Immutable, Refused
+from postrender.upgrade.answers import Conflict, Foreign, Immutable, Mismatch, MismatchCause, Refused
+from postrender.upgrade.immutable_fields import Weight
 
 if TYPE_CHECKING:
-    from postrender.helm.live_release import LiveRelease
+    from postrender.helm.rehearsal import LiveRelease
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 # These come from the cluster's rules, which an ordinary hook does not touch.
@@ -85,18 +85,18 @@ class ResolvedByUpgrade:
         self._context = context
 
     def may_resolve(
-        self, resource: Resource, verdict: Altered | Immutable | Refused | Conflict | Foreign
+        self, resource: Resource, answer: Mismatch | Immutable | Refused | Conflict | Foreign
     ) -> str | None:
         """What may remove the cause, in words."""
         if not (release := self._context.live):
             return None
-        match verdict:
-            case Altered():
-                return self._for_altered(resource, verdict, release)
+        match answer:
+            case Mismatch():
+                return self._for_mismatch(resource, answer, release)
             case Immutable():
-                return self._for_immutable(resource, verdict, release)
+                return self._for_immutable(resource, answer, release)
             case Refused():
-                return self._for_refused(resource, verdict, release)
+                return self._for_refused(resource, answer, release)
             case Conflict():
                 return self._by_template() or _mended_by(release.hooks.that_may_change(resource))
             case Foreign():
@@ -112,30 +112,30 @@ class ResolvedByUpgrade:
             return [each for each in live if _allocated(each) & _allocated(resource)]
         return [each for each in live if each.namespace == (resource.namespace or self._context.namespace)]
 
-    def _for_altered(self, resource: Resource, verdict: Altered, release: "LiveRelease") -> str | None:
-        if verdict.why is Alteration.PRUNED and verdict.error:
-            return self._for_refused(resource, Refused(verdict.error), release)
-        if verdict.why is Alteration.COLLISION:
+    def _for_mismatch(self, resource: Resource, answer: Mismatch, release: "LiveRelease") -> str | None:
+        if answer.why is MismatchCause.PRUNED and answer.error:
+            return self._for_refused(resource, Refused(answer.error), release)
+        if answer.why is MismatchCause.COLLISION:
             return self._by_template() or _mended_by(release.hooks.that_may_change(resource))
         live = self._context.live_version(resource)
         return self._by_template() or _mended_by(release.hooks.that_deletes(live) if live else None)
 
-    def _for_immutable(self, resource: Resource, verdict: Immutable, release: "LiveRelease") -> str | None:
+    def _for_immutable(self, resource: Resource, answer: Immutable, release: "LiveRelease") -> str | None:
         # The field itself may change, as a claim may grow once the same upgrade has let its class expand.
-        is_mutable = all(change.weight is not Weight.REFUSED for change in verdict.changes)
-        error = verdict.evidence.error if is_mutable and isinstance(verdict.evidence, Refused) else None
+        is_mutable = all(change.weight is not Weight.REFUSED for change in answer.changes)
+        error = answer.evidence.error if is_mutable and isinstance(answer.evidence, Refused) else None
         if error and (reason := self._by_another_object(resource, error, release)):
             return reason
-        if verdict.is_of_live_state:
+        if answer.is_of_live_state:
             return _mended_by(release.hooks.that_may_change(resource))
         # Many charts have some hook, and few deal with an immutable field, so a change in the chart needs a clear sign.
-        return _mended_by(release.hooks.that_deletes(self._context.live_version(resource) or verdict.old))
+        return _mended_by(release.hooks.that_deletes(self._context.live_version(resource) or answer.old))
 
-    def _for_refused(self, resource: Resource, verdict: Refused, release: "LiveRelease") -> str | None:
-        error = verdict.error
+    def _for_refused(self, resource: Resource, answer: Refused, release: "LiveRelease") -> str | None:
+        error = answer.error
         if reason := self._by_another_object(resource, error, release):
             return reason
-        if verdict.is_invalid_in_itself and is_built_in(resource):
+        if answer.is_invalid_in_itself and is_built_in(resource):
             return None
         if (reason := self._by_template()) or error.reason is Reason.NO_SUCH_KIND:
             return reason  # Helm looks up every kind before it runs a hook
@@ -143,7 +143,7 @@ class ResolvedByUpgrade:
             if self._resolves(hook, resource, error, release):
                 return f"the hook {hook.label} comes first"
         if error.reason in _DENIALS:
-            return _mended_by(release.hooks.that_deletes(verdict.update.live) if verdict.update else None)
+            return _mended_by(release.hooks.that_deletes(answer.update.live) if answer.update else None)
         return _mended_by(release.hooks.that_may_change(resource))
 
     def _by_template(self) -> str | None:

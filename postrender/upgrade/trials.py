@@ -1,104 +1,92 @@
-"""Keeps only the ways forward that work, by reviewing the whole upgrade again with each."""
+"""Keeps only the fixes that work, by reviewing the whole upgrade again with each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 
-from postrender.config.rules import Strategy
 from postrender.problems import Fix, Problem, Severity
 from postrender.upgrade.model import Review
 
-# One way can bring up a block that another flag lifts, as --take-ownership does with a conflict.
+# One fix can bring up a problem that another flag solves, as --take-ownership does with a conflict.
 _MOST_ADDED_FLAGS = 2
 
 
-def with_working_ways(result: Review, review_with: Callable[[tuple[Fix, ...]], Review]) -> Review:
-    trials = _Trials(result, review_with)
-    decisions = [
-        trials.checked(each) if isinstance(each, Problem) and each.blocks else each for each in result.decisions
-    ]
-    return result._replace(decisions=decisions)
+def keep_working_fixes(review: Review, review_with: Callable[[tuple[Fix, ...]], Review]) -> None:
+    trials = _Trials(review.problems, review_with)
+    review.problems = [trials.with_working_fixes(each) if each.blocks else each for each in review.problems]
 
 
 class _Trials:
-    def __init__(self, result: Review, review_with: Callable[[tuple[Fix, ...]], Review]) -> None:
-        blocks = _blocks_of(result)
+    def __init__(self, problems: list[Problem], review_with: Callable[[tuple[Fix, ...]], Review]) -> None:
         self._review_with = review_with
-        self._at_risk = set(map(_subject, _risks_of(result)))
-        self._blocked = set(map(_subject, blocks))
-        self._blocks_with = cache(self._review)
-        # Ways of one sort are tried together, so the number of trials does not grow with the number of objects.
+        self._blocked = {_subject(each) for each in problems if each.blocks}
+        self._doubted = {_subject(each) for each in problems if _is_doubt(each)}
+        self._problems_with = cache(self._find_problems)
+        # Fixes of one sort are tried together, so the number of trials does not grow with the number of objects.
         sorts: dict[object, dict[Fix, None]] = {}
-        for way in (way for block in blocks for way in block.fixes if _can_be_tried(way)):
-            sorts.setdefault(_sort_of(way), {})[way] = None
-        self._sorts = {sort: tuple(ways) for sort, ways in sorts.items()}
+        for fix in (fix for problem in problems if problem.blocks for fix in problem.fixes if _can_be_tried(fix)):
+            sorts.setdefault(_sort_of(fix), {})[fix] = None
+        self._sorts = {sort: tuple(fixes) for sort, fixes in sorts.items()}
 
-    def checked(self, block: Problem) -> Problem:
-        ways: list[Fix] = []
+    def with_working_fixes(self, problem: Problem) -> Problem:
+        working: list[Fix] = []
         failures: dict[Fix, str] = {}
-        for way in block.fixes:
-            outcome = self._try(block, way, (), _MOST_ADDED_FLAGS) if _can_be_tried(way) else way
-            if isinstance(outcome, Fix):
-                ways.append(outcome)
-            elif not way.strategy and outcome.message != block.message:
-                about = f"{outcome.resource.label}: " if outcome.resource else ""
-                failures[way] = f"{way.words} would not be enough: {about}{outcome.message}"
+        for fix in problem.fixes:
+            flags_left = 0 if fix.command else _MOST_ADDED_FLAGS  # a command's text is fixed
+            tried = self._try(problem, fix, (), flags_left) if _can_be_tried(fix) else fix
+            if isinstance(tried, Fix):
+                working.append(tried)
+            elif not fix.strategy and tried.message != problem.message:
+                about = f"{tried.resource.label}: " if tried.resource else ""
+                if not fix.command or fix.helm_flags:  # the other commands repeat a fix that has options
+                    words = "--recreate" if fix.command else fix.words
+                    failures[fix] = f"{words} would not be enough: {about}{tried.message}"
         # A flag of Helm that fails is named only if nothing else is left, so that nobody copies it by mistake.
-        shown = [text for way, text in failures.items() if way.recreate or not ways]
-        return block._replace(fixes=tuple(ways), details=(*block.details, *shown))
+        shown = [text for fix, text in failures.items() if fix.recreate or not working]
+        return problem._replace(fixes=tuple(working), details=(*problem.details, *shown))
 
-    def _review(self, ways: tuple[Fix, ...]) -> dict[object, list[Problem]]:
-        """A new warning that an object may not end as the chart says counts as a block."""
-        result = self._review_with(ways)
-        risks = [
-            Problem(each.resource, each.message) for each in _risks_of(result) if _subject(each) not in self._at_risk
-        ]
-        return _by_subject(_blocks_of(result) + risks)
+    def _find_problems(self, fixes: tuple[Fix, ...]) -> dict[object, list[Problem]]:
+        """The problems that remain with these fixes, by their object. A new doubt counts as much as a stop."""
+        found: dict[object, list[Problem]] = {}
+        for problem in sorted(self._review_with(fixes).problems, key=lambda each: not each.blocks):
+            if problem.blocks or (_is_doubt(problem) and _subject(problem) not in self._doubted):
+                found.setdefault(_subject(problem), []).append(problem)
+        return found
 
-    def _try(self, block: Problem, way: Fix, added: tuple[Fix, ...], flags_left: int) -> Fix | Problem:
-        """The way with any flags that it needs besides, or the block at which it ends."""
-        remaining = self._blocks_with(self._sorts[_sort_of(way)] + added)
-        subjects = [_subject(block), *(each for each in remaining if each not in self._blocked)]
-        obstacles = [each for subject in subjects for each in remaining.get(subject, ())]
-        if not obstacles:
-            return way.joined_with(added)
-        given = set(map(_sort_of, (way, *added)))
-        flags = [each for each in obstacles[0].fixes if _can_be_tried(each) and not each.strategy and flags_left]
-        flags = [each for each in flags if _flag_names((each,)).isdisjoint(_flag_names((way, *added)))]
-        outcomes = (
-            self._try(block, way, (*added, flag), flags_left - 1) for flag in flags if _sort_of(flag) not in given
-        )
-        return next((outcome for outcome in outcomes if isinstance(outcome, Fix)), obstacles[0])
-
-
-def _blocks_of(result: Review) -> list[Problem]:
-    return [each for each in result.problems if each.blocks]
+    def _try(self, problem: Problem, fix: Fix, added: tuple[Fix, ...], flags_left: int) -> Fix | Problem:
+        """Returns the fix with any flags that it needs besides, or else the problem that remains."""
+        by_subject = self._problems_with(self._sorts[_sort_of(fix)] + added)
+        subjects = [_subject(problem), *(each for each in by_subject if each not in self._blocked)]
+        remaining = next((each for subject in subjects for each in by_subject.get(subject, ())), None)
+        if not remaining:
+            return fix.joined_with(added)
+        given = (fix, *added)
+        for flag in remaining.fixes:
+            is_new = _sort_of(flag) not in map(_sort_of, given) and _flag_names(flag).isdisjoint(_flag_names(*given))
+            is_flag = _can_be_tried(flag) and not (flag.strategy or flag.command) and remaining.blocks
+            if flags_left and is_new and is_flag:
+                tried = self._try(problem, fix, (*added, flag), flags_left - 1)
+                if isinstance(tried, Fix):
+                    return tried
+        return remaining
 
 
-def _risks_of(result: Review) -> list[Problem]:
-    return [each for each in result.problems if each.severity in (Severity.MAY_FAIL, Severity.MAY_DIFFER)]
+def _is_doubt(problem: Problem) -> bool:
+    return problem.severity in (Severity.MAY_FAIL, Severity.MAY_DIFFER)
 
 
-def _by_subject(blocks: Iterable[Problem]) -> dict[object, list[Problem]]:
-    found: dict[object, list[Problem]] = {}
-    for block in blocks:
-        found.setdefault(_subject(block), []).append(block)
-    return found
-
-
-def _subject(decision: Problem) -> object:
-    """The same in each review, although each has objects of its own."""
-    resource = decision.resource
+def _subject(problem: Problem) -> object:
+    """Identifies the problem's object across reviews, each of which parses its own objects."""
+    resource = problem.resource
     return (resource.group, resource.namespace, resource.label) if resource else None
 
 
-def _can_be_tried(way: Fix) -> bool:
-    is_ignore = way.strategy and way.strategy.strategy is Strategy.IGNORE
-    return not (way.command or way.allow_delete or is_ignore)
+def _can_be_tried(fix: Fix) -> bool:
+    return bool(fix.recreate or fix.strategy or fix.helm_flags) and not fix.is_ignore
 
 
-def _flag_names(ways: tuple[Fix, ...]) -> set[str]:
-    return {flag.partition("=")[0] for way in ways for flag in way.helm_flags}
+def _flag_names(*fixes: Fix) -> set[str]:
+    return {flag.partition("=")[0] for fix in fixes for flag in fix.helm_flags}
 
 
-def _sort_of(way: Fix) -> object:
-    return way.recreate, way.strategy and way.strategy.strategy, way.helm_flags
+def _sort_of(fix: Fix) -> object:
+    return fix.recreate, fix.strategy and fix.strategy.strategy, fix.helm_flags

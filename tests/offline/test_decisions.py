@@ -1,4 +1,4 @@
-"""From a verdict to a decision."""
+"""From an answer to an edit, an action or a problem."""
 
 import pytest
 from support.deciding import error, scene
@@ -7,16 +7,26 @@ from support.objects import asking, binding, claim, configmap, job, secret, serv
 from postrender.kube.errors import Reason
 from postrender.manifest.resource import Resource
 from postrender.problems import Problem
-from postrender.upgrade.decide import Decider
-from postrender.upgrade.decisions import Hold, Ignore, Keep, Patch, Recreate, Rename, Unjudged
-from postrender.upgrade.policy import Policy
-from postrender.upgrade.rulings import Rulings
-from postrender.upgrade.verdicts import Accepted, Conflict, Foreign, Refused, Unknown, Update
+from postrender.upgrade.answers import Accepted, Conflict, Foreign, Refused, Unknown, Update
+from postrender.upgrade.decide import decide_all
+from postrender.upgrade.edit import Editor
+from postrender.upgrade.model import Hold, Ignore, Patch, Recreate, Rename, Review, Send
+
+
+def first_step(review):
+    """The type of the one object's edit, or else of its problem, or else of its action."""
+    editor = Editor(review)
+    editor.edit_config_and_selectors()
+    editor.edit_the_rest()
+    decide_all(review)
+    record = review.record(review.stream.everything()[0])
+    return type([*record.edits, *review.problems, record.action][0])
+
 
 NEW_KEY, NEW_VALUE = {"name": "web"}, {"app": "new"}
 CHANGES = {
     # The change, and its decision: by default, with --recreate, and with --recreate under --atomic.
-    "nothing": (workload(), workload(), Keep, Keep, Keep),
+    "nothing": (workload(), workload(), Send, Send, Send),
     "selector's key": (workload(), workload(labels=NEW_KEY), Hold, Recreate, Hold),
     "selector's value": (workload(), workload(labels=NEW_VALUE), Problem, Recreate, Problem),
     "selector of no pods": (workload(replicas=0), workload(labels=NEW_VALUE), Rename, Recreate, Rename),
@@ -37,7 +47,7 @@ CHANGES = {
     "binding": (binding(), binding("edit"), Rename, Rename, Rename),
     "Secret": (secret(immutable=True), secret(data={"a": "b"}, immutable=True), Rename, Recreate, Problem),
     "Service": (service(), service(clusterIP="None"), Problem, Recreate, Problem),
-    "claim": (claim(), claim(volumeMode="Problem"), Problem, Problem, Problem),
+    "claim": (claim(), claim(volumeMode="Block"), Problem, Problem, Problem),
 }
 
 
@@ -46,8 +56,7 @@ def test_each_immutable_change_gets_one_decision(change):
     old, new, *expected = change
 
     def decided(*flags, **settings):
-        stream, context = scene([old], [new], *flags, **settings)
-        return type(Rulings(stream, context).of(stream.everything()[0], may_edit=True))
+        return first_step(Review(*scene([old], [new], *flags, **settings)))
 
     assert [decided(), decided(recreate=True), decided("--atomic", recreate=True)] == expected
 
@@ -56,11 +65,11 @@ STOPS_FIRST = workload(strategy={"type": "Recreate"})
 FILLED_IN = Refused(error(Reason.INVALID, field="spec.strategy.rollingUpdate"))
 CONFLICT = error(Reason.FIELD_CONFLICT, field=".data.a")
 WITH_CLASS = Update(Resource(claim(storageClassName="fast")), claim())
-VERDICTS = {
-    # The object and its verdict, and the decision: by default, and with --recreate.
-    "accepted": (configmap(), Accepted(), Keep, Keep),
-    "not asked": (configmap(), Unknown(None), Keep, Keep),
-    "no answer": (configmap(), Unknown(error(Reason.WEBHOOK_DOWN)), Unjudged, Unjudged),
+ANSWERS = {
+    # The object and its answer, and the decision: by default, and with --recreate.
+    "accepted": (configmap(), Accepted(), Send, Send),
+    "not asked": (configmap(), Unknown(None), Send, Send),
+    "no answer": (configmap(), Unknown(error(Reason.WEBHOOK_DOWN)), Problem, Problem),
     "denied": (configmap(), Refused(error(Reason.POLICY_DENIED)), Problem, Problem),
     "conflict": (configmap(), Conflict(CONFLICT), Problem, Problem),
     "foreign": (configmap(), Foreign(Resource(configmap())), Problem, Problem),
@@ -70,12 +79,14 @@ VERDICTS = {
 }
 
 
-@pytest.mark.parametrize("case", VERDICTS.values(), ids=VERDICTS)
-def test_each_verdict_of_the_server_gets_one_decision(case):
-    manifest, verdict, *expected = case
+@pytest.mark.parametrize("case", ANSWERS.values(), ids=ANSWERS)
+def test_each_answer_of_the_server_gets_one_decision(case):
+    manifest, answer, *expected = case
 
     def decided(**settings):
-        stream, context = scene([manifest], [manifest], **settings)
-        return type(Decider(stream, context).decide(Policy(stream.everything()[0], context), verdict, may_edit=True))
+        review = Review(*scene([manifest], [manifest], **settings))
+        record = review.record(review.stream.everything()[0])
+        record.answer = answer
+        return first_step(review)
 
     assert [decided(), decided(recreate=True)] == expected

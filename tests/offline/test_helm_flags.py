@@ -3,7 +3,7 @@
 import pytest
 
 from postrender.helm.command_line import CommandLine
-from postrender.helm.flags import HelmFlags
+from postrender.helm.rehearsal import HelmFlags
 from postrender.helm.revisions import Baseline, Revision, Status
 from postrender.manifest.stream import Stream
 

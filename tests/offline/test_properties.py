@@ -7,6 +7,7 @@ import jsonpatch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from postrender.pipeline import process
 from support.commands import checksums
 from support.objects import configmap, reading, workload
 from support.styles import VALUES, WORDS, operations, styled
@@ -19,7 +20,6 @@ from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest import rewrite
 from postrender.manifest.parse import parse
 from postrender.manifest.stream import Stream
-from postrender.pipeline import process
 
 
 def exactly(value):

@@ -3,7 +3,7 @@
 import pytest
 
 from postrender.helm.three_way import Pair
-from postrender.upgrade.repeated_keys import repairs_for_a_patch, repairs_for_an_apply
+from postrender.upgrade.repeated_keys import lists_that_a_patch_breaks, lists_that_an_apply_refuses
 
 
 def env(text):
@@ -18,8 +18,8 @@ def aliases(*names):
     return {"hostAliases": [{"ip": "10.0.0.1", "hostnames": each.split()} for each in names]}
 
 
-def repairs(live, old, new):
-    return [(each.new, each.live) for each in repairs_for_a_patch(Pair(live, old, new))]
+def corrections(live, old, new):
+    return [(each.new, each.live) for each in lists_that_a_patch_breaks(Pair(live, old, new))]
 
 
 # Each case is the deployed variables, the chart's, and those that the manifest and the live object need.
@@ -36,7 +36,7 @@ VARIABLES = {
 @pytest.mark.parametrize(("deployed", "chart", "edit", "live"), VARIABLES.values(), ids=VARIABLES)
 def test_the_last_variable_of_a_name_wins(deployed, chart, edit, live):
     expected = tuple(text and env(text)["env"] for text in (edit, live))
-    assert repairs(env(deployed), env(deployed), env(chart)) == [expected]
+    assert corrections(env(deployed), env(deployed), env(chart)) == [expected]
 
 
 @pytest.mark.parametrize(
@@ -51,22 +51,22 @@ def test_the_last_variable_of_a_name_wins(deployed, chart, edit, live):
     ],
 )
 def test_a_list_that_helm_gets_right_is_left_alone(old, new):
-    assert repairs(old, old, new) == []
+    assert corrections(old, old, new) == []
 
 
 def test_a_second_protocol_needs_a_patch_of_the_live_object():
     both = ports("TCP", "UDP")
-    assert repairs(ports("TCP"), ports("TCP"), both) == [(None, both["spec"]["ports"])]
+    assert corrections(ports("TCP"), ports("TCP"), both) == [(None, both["spec"]["ports"])]
 
 
 def test_nothing_helps_a_port_that_loses_a_protocol():
-    assert repairs(ports("TCP", "UDP"), ports("TCP", "UDP"), ports("TCP")) == [(None, None)]
+    assert corrections(ports("TCP", "UDP"), ports("TCP", "UDP"), ports("TCP")) == [(None, None)]
 
 
 def test_the_host_names_of_one_address_add_up():
-    assert repairs(aliases("a"), aliases("a"), aliases("a", "b")) == [(aliases("a b")["hostAliases"], None)]
+    assert corrections(aliases("a"), aliases("a"), aliases("a", "b")) == [(aliases("a b")["hostAliases"], None)]
 
 
 def test_server_side_apply_gets_each_variable_once_and_both_protocols():
-    assert [each.new for each in repairs_for_an_apply(env("A=1 B=1 A=2"))] == [env("B=1 A=2")["env"]]
-    assert list(repairs_for_an_apply(ports("TCP", "UDP"))) == []
+    assert [each.new for each in lists_that_an_apply_refuses(env("A=1 B=1 A=2"))] == [env("B=1 A=2")["env"]]
+    assert list(lists_that_an_apply_refuses(ports("TCP", "UDP"))) == []

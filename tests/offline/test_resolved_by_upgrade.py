@@ -5,8 +5,8 @@ from support.deciding import error, scene
 from support.objects import binding, configmap, crd, hook, job, obj, secret, service, workload
 
 from postrender.kube.errors import Reason
+from postrender.upgrade.answers import Refused
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
-from postrender.upgrade.verdicts import Refused
 
 
 def priority(name, value=1):

@@ -21,7 +21,6 @@ from postrender.problems import Problem
 from postrender.recreate.plan import Work
 from postrender.recreate.rollback import StuckPods, kept_from_helm
 from postrender.review import review
-from postrender.upgrade.decisions import Delete
 from postrender.upgrade.deletions import decide_deletions
 from postrender.upgrade.model import Review
 
@@ -89,7 +88,7 @@ def _review(invocation: Invocation, target: Stream, is_automatic: bool) -> tuple
     return review(target, context, *(each for each in deletions if isinstance(each, Problem)))
 
 
-def _deletions(target: Stream, context: Context, is_uninstall: bool = False) -> list[Delete | Problem]:
+def _deletions(target: Stream, context: Context, is_uninstall: bool = False) -> list[Resource | Problem]:
     """A rollback deletes from the latest revision, even if that one has failed."""
     context = context._replace(revisions=Revisions(context.baseline, target, is_rollback=True))
     return list(decide_deletions(target, context, is_uninstall))

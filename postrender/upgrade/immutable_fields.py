@@ -12,16 +12,13 @@ from postrender.manifest.pointer import Object, find, get, is_within, join, pare
 from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import Resource
 
-# For a kind with no table entry, where only a server can judge.
-EVERY_FIELD = ImmutableRule.parse(
-    {"fields": [""], "except": ["/apiVersion", "/metadata", "/status"], "allow": ["set", "unset", "change"]}
-)
 _QUANTITY_KEYS = {"requests", "limits", "overhead", "sizeLimit", "divisor"}
 _VERBATIM_KEYS = {"data", "binaryData", "parameters", "labels", "annotations", "matchLabels", "nodeSelector"}
+_SILENTLY_KEPT = {"/spec/clusterIP": "None"}
 
 
 class Weight(IntEnum):
-    """The table's own verdict on a difference."""
+    """How the table judges a difference."""
 
     SPELLING = 1  # such as a default that is now written out
     ALLOWED = 2
@@ -36,26 +33,33 @@ class Change(NamedTuple):
     field: str
     weight: Weight
 
+    @property
+    def is_silently_kept(self) -> bool:
+        """Whether the chart drops a value that the server neither removes nor complains about."""
+        return self.new is None and _SILENTLY_KEPT.get(self.pointer, ...) == self.old
+
 
 def suspects(old: Resource, new: Resource, rules: list[ImmutableRule]) -> list[Change]:
     """Every difference in an immutable field, however slight."""
-    if old is new:
+    if old is new or not rules:
         return []
     before, after = comparable(old), comparable(new)
     found: dict[str, Change] = {}
     for rule in rules:
         for field in _fields(rule, before, after):
             changed = list(differences(get(before, field), get(after, field), field))
-            applies = changed and rule.scope.holds_for(old) and rule.scope.holds_for(new)
-            for pointer, was, now in changed if applies else ():
+            if not (changed and rule.scope.holds_for(old) and rule.scope.holds_for(new)):
+                continue
+            for pointer, was, now in changed:
                 if pointer not in found and not any(is_within(pointer, part) for part in rule.mutable_parts):
                     weight = _weight(before, after, pointer, field, rule)
-                    found[pointer] = Change(pointer, was, now, rule, field, weight)
+                    change = Change(pointer, was, now, rule, field, weight)
+                    found[pointer] = change._replace(weight=Weight.REFUSED) if change.is_silently_kept else change
     return list(found.values())
 
 
 def heaviest(changes: list[Change]) -> list[Change]:
-    """Those that are the likeliest cause of a refusal, each once."""
+    """The changes of the greatest weight, each once. They are the likeliest cause of a refusal."""
     most = max((change.weight for change in changes), default=None)
     return list({change.pointer: change for change in changes if change.weight is most}.values())
 
@@ -71,7 +75,7 @@ def _fields(rule: ImmutableRule, *versions: Object) -> list[str]:
 
 
 def immutable_values(resource: Resource, rules: list[ImmutableRule]) -> Object:
-    """What a new name's suffix is made from."""
+    """The values of the immutable fields, from which the suffix of a new name is made."""
     data = {key: value for key, value in comparable(resource).items() if key not in ("metadata", "apiVersion")}
     values = {field: get(data, field) for rule in rules for field in rule.fields or ()}
     return {field: value for field, value in values.items() if value is not None}
@@ -131,3 +135,8 @@ def _default_pull_policy(image: str) -> str:
     name, _, digest = image.rpartition("/")[2].partition("@")
     tag = name.partition(":")[2]
     return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
+
+
+def claim_templates(data: Object) -> set[str]:
+    """The names of a StatefulSet's claim templates."""
+    return {str(name) for _, name in find(data, "/spec/volumeClaimTemplates/*/metadata/name")}
