@@ -3,7 +3,8 @@
 from enum import Enum
 from typing import Any, NamedTuple
 
-from postrender.manifest.pointer import dotted
+from postrender.manifest.differences import FieldChange
+from postrender.manifest.pointer import path_of
 from postrender.manifest.resource import Resource
 
 HIDDEN = "(hidden)"
@@ -16,6 +17,7 @@ class FindingType(Enum):
     DELETE = "delete"
     RECREATE = "recreate"
     RENAME = "rename"
+    DOWNTIME = "downtime"  # the chart itself leaves a workload with no ready pod for a while
     HOLD = "hold"
     PATCH = "patch"
     REWRITE = "rewrite"
@@ -25,35 +27,27 @@ class FindingType(Enum):
     NOTE = "note"
 
 
-class ShownChange(NamedTuple):
-    """A field with its old and new value. None is an unset field. `Review.findings` hides what is secret."""
-
-    field: str
-    old: Any
-    new: Any
-    pointer: str = ""
-
-
-def changed_field(pointer: str, old: Any, new: Any) -> ShownChange:
-    return ShownChange(dotted(pointer), old, new, pointer)
-
-
 class Finding(NamedTuple):
     type: FindingType
     resource: Resource | None
     message: str
-    changes: tuple[ShownChange, ...] = ()
+    changes: tuple[FieldChange, ...] = ()  # with raw values, until the redactor has seen the finding
     fixes: tuple[str, ...] = ()  # commands or options that the user can copy
     source: str | None = None  # the ConfigMap or Secret behind a checksum or a roll
-    details: tuple[str, ...] = ()  # lines that are safe to print, such as the server's reason for each field
+    details: tuple[str, ...] = ()  # lines without values, such as the server's reason for each field
     is_ahead_of_helm: bool = False  # whether it tells of a change that postrender makes in the cluster
+    is_new: bool = False  # whether a hold starts with this upgrade
+
+
+def changed_field(pointer: str, old: Any, new: Any) -> FieldChange:
+    return FieldChange(path_of(pointer), old, new)
 
 
 _ORDER = {kind: place for place, kind in enumerate(FindingType)}
 
 
 def by_object(findings: list[Finding]) -> dict[Resource | None, list[Finding]]:
-    """In the order of the stream, with the findings about no one object last."""
+    """Groups findings by object, in the order of the stream, with the findings about no one object last."""
 
     def place(finding: Finding) -> tuple[float, int]:
         document = finding.resource and finding.resource.document

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from postrender.config.rules import Strategy
 from postrender.config.settings import ObjectPattern, StrategyOption
-from postrender.findings import ShownChange
+from postrender.manifest.differences import FieldChange
 from postrender.manifest.resource import Resource
 
 _EFFECTS = {
@@ -71,7 +71,7 @@ class Cause(Enum):
 class Problem(NamedTuple):
     resource: Resource | None  # None if it is about the whole release
     message: str
-    changes: tuple[ShownChange, ...] = ()
+    changes: tuple[FieldChange, ...] = ()
     details: tuple[str, ...] = ()  # lines that are safe to print, such as the server's reason for each field
     fixes: tuple[Fix, ...] = ()
     severity: Severity = Severity.BLOCK

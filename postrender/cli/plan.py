@@ -9,10 +9,10 @@ from postrender.filters.bypassed import bypass_notice
 from postrender.findings import Finding, FindingType
 from postrender.output.diff import diffs
 from postrender.output.json_report import as_json
-from postrender.output.plan_markdown import plan_markdown
-from postrender.output.plan_text import plan_text
+from postrender.output.markdown import plan_markdown
 from postrender.output.streams import write_out
 from postrender.output.style import Style
+from postrender.output.text import plan_text
 from postrender.plan.build import build_plan
 from postrender.problems import Problem
 from postrender.review import review

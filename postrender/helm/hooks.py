@@ -21,9 +21,14 @@ class PreUpgradeHooks:
         self._read = read
 
     @cached_property
-    def objects(self) -> list[Resource] | None:
+    def rendered(self) -> list[Resource] | None:
+        """Every hook of the new revision, whatever its event. None if they cannot be known."""
         stream = self._read()
-        return [hook for hook in stream.mentioning("helm.sh/hook") if "pre-upgrade" in hook.hooks] if stream else None
+        return [hook for hook in stream.mentioning("helm.sh/hook") if hook.hooks] if stream else None
+
+    @cached_property
+    def objects(self) -> list[Resource] | None:
+        return self.rendered and [hook for hook in self.rendered if "pre-upgrade" in hook.hooks]
 
     def that_may_change(self, resource: Resource) -> str | None:
         """A hook that may change anything about the object, in words."""

@@ -19,8 +19,8 @@ from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.managed_fields import HELM, managers_of_spec
 from postrender.kube.mutations import DryRun
-from postrender.manifest.merge import merge_patch
-from postrender.manifest.missing_fields import missing_fields
+from postrender.manifest.as_stored import missing_fields
+from postrender.manifest.differences import merge_patch
 from postrender.manifest.pointer import Object, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 

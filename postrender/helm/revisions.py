@@ -7,8 +7,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from postrender.helm.ownership import Owner
-from postrender.manifest.index import in_namespace
-from postrender.manifest.resource import HELM_FILENAME, Resource, Source
+from postrender.manifest.resource import HELM_FILENAME, Resource, Source, in_namespace
 from postrender.manifest.stream import Document, Stream
 
 # A label of the Helm release that says whether a revision ran, such as `7.complete`. It is a stored format.

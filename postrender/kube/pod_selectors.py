@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from postrender.config.kinds import POD_SELECTORS
+from postrender.manifest.pods import Term, terms
 from postrender.manifest.pointer import Object, find, get_list, get_map, parent
 from postrender.manifest.resource import Resource
-from postrender.manifest.selector import Term, terms
 
 _NAME_LABEL = "kubernetes.io/metadata.name"  # the server gives it to every namespace
 

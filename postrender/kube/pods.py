@@ -4,9 +4,9 @@ import re
 from typing import TYPE_CHECKING
 
 from postrender.kube.waiting import wait_for
+from postrender.manifest.pods import terms
 from postrender.manifest.pointer import Object, find, get, get_int, get_list, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.manifest.selector import terms
 
 if TYPE_CHECKING:  # an offline run does not load the API client
     from postrender.kube.cluster import Cluster

@@ -1,9 +1,9 @@
-"""Pod templates, and the config that they read."""
+"""Pod templates, the config that they read, and the label selectors that pick their pods."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from postrender.manifest.pointer import Object, find, get, get_map, get_text, join
+from postrender.manifest.pointer import Object, Path, find, get, get_map, get_text, join, keys_in
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 
@@ -97,3 +97,44 @@ def _pod_specs(value: Any, pointer: str) -> Iterator[str]:
     elif isinstance(value, list):
         for index, child in enumerate(value):
             yield from _pod_specs(child, join(pointer, index))
+
+
+def is_image(path: Path) -> bool:
+    """Whether the field names an image. A custom resource may have `sidecarImage`, or split it as in `image.tag`."""
+    holder, key = ["", "", *keys_in(path)][-2:]
+    if key in ("registry", "repository", "name", "tag", "digest"):
+        key = holder
+    return key in ("image", "imageName") or key.endswith("Image")
+
+
+class Term(NamedTuple):
+    """One condition of a label selector."""
+
+    key: str
+    operator: str
+    values: list[str]
+
+    def admits(self, labels: Object) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+    def __str__(self) -> str:
+        """As `kubectl --selector` takes it."""
+        if self.values:
+            return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
+        return self.key if self.operator == "Exists" else f"!{self.key}"
+
+
+def terms(selector: Object) -> list[Term]:
+    """The conditions of a selector. It takes a plain map of labels too, as a DeploymentConfig has."""
+    plain = {key: value for key, value in selector.items() if isinstance(value, str)}
+    result = [Term(key, "In", [str(value or "")]) for key, value in (plain | get_map(selector, "/matchLabels")).items()]
+    for _, expression in find(selector, "/matchExpressions/*"):
+        values = [str(value) for _, value in find(expression, "/values/*")]
+        result.append(Term(get_text(expression, "/key"), get_text(expression, "/operator"), values))
+    return result
+
+
+def selects(selector: Object, labels: Object) -> bool:
+    """An empty selector selects nothing, as for a Service."""
+    return bool(found := terms(selector)) and all(term.admits(labels) for term in found)

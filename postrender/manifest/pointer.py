@@ -1,10 +1,22 @@
-"""JSON Pointers into values of unknown shape: a missing or mistyped step finds nothing."""
+"""Ways to address a field: a JSON Pointer finds it, and a path names it for the user.
+
+The values have any shape, so a missing or mistyped step finds nothing.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 Object = dict[str, Any]
+
+
+class Item(NamedTuple):
+    """A path's step into a list. It has the item's name, or else its index."""
+
+    name: str
+
+
+Path = tuple[str | Item, ...]
 
 
 @lru_cache(maxsize=1024)
@@ -85,6 +97,20 @@ def is_within(pointer: str, pattern: str) -> bool:
     return len(have) >= len(want) and all(b in (a, "*") for a, b in zip(have, want, strict=False))
 
 
+def path_of(pointer: str) -> Path:
+    return tuple(Item(step) if step.isdecimal() else step for step in steps(pointer))
+
+
+def keys_in(path: Path) -> list[str]:
+    """The path without its steps into lists."""
+    return [step for step in path if isinstance(step, str)]
+
+
+def field_name(path: Path) -> str:
+    """Such as spec.containers[main].image."""
+    return "".join(f"[{step.name}]" if isinstance(step, Item) else f".{step}" for step in path).removeprefix(".")
+
+
 def dotted(pointer: str) -> str:
     """The pointer as Kubernetes names a field: spec.containers[0].image."""
-    return "".join(f"[{step}]" if step.isdecimal() else f".{step}" for step in steps(pointer)).removeprefix(".")
+    return field_name(path_of(pointer))

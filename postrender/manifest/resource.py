@@ -1,7 +1,8 @@
-"""One Kubernetes object, and its edits."""
+"""A Kubernetes object: its identity, its edits, and how it is found by name."""
 
+from collections.abc import Iterable
 from copy import deepcopy
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jsonpatch
 
@@ -9,9 +10,12 @@ from postrender.errors import Error
 from postrender.manifest.pointer import Object, children, dotted, get, get_map, get_text, parent
 from postrender.manifest.scalars import Pinned, decode_base64, inline
 
+T = TypeVar("T")
 ORIGINAL_NAME = "postrender/original-name"
 STRATEGY = "postrender/on-immutable-change"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
+# Labels that only carry the version of the chart or of its program.
+VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
 # Charts often give these a namespace, which the server ignores.
 CLUSTER_SCOPED = frozenset({
     "ClusterRole", "ClusterRoleBinding", "CSIDriver", "CustomResourceDefinition", "IngressClass", "Namespace",
@@ -24,6 +28,8 @@ class Source(Protocol):
 
     number: int
     edited: bool
+
+    def original(self) -> list["Resource"]: ...
 
 
 class ObjectRef(NamedTuple):
@@ -150,6 +156,37 @@ class Resource:
         if current is None and not isinstance(get(self.data, parent(pointer)), dict):
             raise Error(f"{self.label}: {dotted(parent(pointer))} must be a mapping")
         self.apply({"op": "add" if current is None else "replace", "path": pointer, "value": value})
+
+
+def in_namespace(candidates: list[tuple[str, T]], wanted: str, default: str) -> T | None:
+    """Picks among (namespace, object) pairs.
+
+    A missing namespace is the release's, `default`. If that is unknown too, it matches only a sole candidate.
+    """
+    exact = [found for namespace, found in candidates if (namespace or default) == (wanted or default)]
+    if exact:
+        return exact[-1]
+    loose = [found for namespace, found in candidates if not (namespace and wanted)]
+    return loose[0] if len(loose) == 1 and not default else None
+
+
+class Index:
+    """Finds the object that a name refers to. Of two objects with one name, the later one is found."""
+
+    def __init__(self, resources: Iterable[Resource], namespace: str) -> None:
+        self._namespace = namespace
+        self._named: dict[tuple[str, str], list[tuple[str, Resource]]] = {}
+        for resource in resources:
+            for name in {resource.name, resource.chart_name} - {""}:
+                self._named.setdefault((resource.kind, name), []).append((resource.namespace, resource))
+        self.kinds = sorted({kind for kind, _ in self._named})
+
+    def find(self, kind: str, name: str, namespace: str) -> Resource | None:
+        wanted = "" if kind in CLUSTER_SCOPED else namespace
+        return in_namespace(self._named.get((kind, name), []), wanted, self._namespace)
+
+    def in_any_namespace(self, kind: str, name: str) -> list[Resource]:
+        return [resource for _, resource in self._named.get((kind, name), [])]
 
 
 def _text(value: Any) -> str:

@@ -4,11 +4,12 @@ import json
 from typing import Any
 
 from postrender.files import write_private
-from postrender.findings import Finding, ShownChange
+from postrender.findings import Finding
+from postrender.manifest.differences import FieldChange
 from postrender.manifest.resource import Resource
-from postrender.output.notices import totals
+from postrender.output.sentences import totals
 from postrender.plan.build import build_plan
-from postrender.plan.model import Action, Departure, FieldChange, ObjectPlan, Plan
+from postrender.plan.model import Action, CrdPlan, Departure, ObjectPlan, Plan
 from postrender.upgrade.model import Review
 
 
@@ -27,6 +28,7 @@ def as_json(plan: Plan, diff: str | None = None) -> str:
         "blocked": plan.is_blocked,
         "hasChanges": plan.has_changes,
         "objects": [_object(each) for each in plan.objects if each.action is not Action.NONE],
+        "crds": list(map(_crd, plan.crds)),
         "departures": list(map(_departure, plan.departures)),
         "findings": list(map(_finding, plan.findings)),
         "totals": {kind.value: count for kind, count in totals(plan.findings).items()},
@@ -40,8 +42,18 @@ def _object(plan: ObjectPlan) -> dict[str, Any]:
         "action": plan.action.value,
         "object": _identity(plan.resource),
         "missing": plan.is_missing,
-        "changes": [_change(each) | {"diff": list(each.diff), "drift": each.is_drift} for each in plan.fields],
+        "changes": list(map(_change_with_diff, plan.fields)),
         "folded": sorted(fold.value for fold in plan.folds),
+    }
+
+
+def _crd(crd: CrdPlan) -> dict[str, Any]:
+    return {
+        "object": _identity(crd.resource),
+        "new": crd.is_new,
+        "applied": crd.is_applied,
+        "changes": list(map(_change_with_diff, crd.fields)),
+        "schema": {"changed": crd.schema_changes, "added": list(crd.added), "removed": list(crd.removed)},
     }
 
 
@@ -51,6 +63,7 @@ def _departure(departure: Departure) -> dict[str, Any]:
         "object": _identity(departure.resource),
         "message": departure.message,
         "changes": list(map(_change, departure.changes)),
+        "starts": departure.is_new,
     }
 
 
@@ -76,5 +89,9 @@ def _identity(resource: Resource) -> dict[str, Any]:
     }
 
 
-def _change(change: ShownChange | FieldChange) -> dict[str, Any]:
+def _change(change: FieldChange) -> dict[str, Any]:
     return {"field": change.field, "old": change.old, "new": change.new}
+
+
+def _change_with_diff(change: FieldChange) -> dict[str, Any]:
+    return _change(change) | {"diff": list(change.diff), "drift": change.is_drift}

@@ -1,41 +1,40 @@
-"""Compares two versions of an object, and puts each difference in a form that is safe to show."""
+"""Compares an object with its deployed version, and with the live object."""
 
-import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from postrender.config.plans import plan_rules
 from postrender.filters.checksums.dependencies import DEPENDS_ON, OPT
-from postrender.findings import HIDDEN
-from postrender.manifest.fields import Difference, Path, changed_fields, field_name
-from postrender.manifest.pointer import Object, find, get_map, steps
-from postrender.manifest.resource import HELM_FILENAME, STRATEGY, Resource
-from postrender.manifest.splice import block_lines
-from postrender.manifest.stored_fields import MERGE_KEYS
-from postrender.plan.line_diff import Lines, unified_diff
-from postrender.plan.model import FieldChange, Fold
-from postrender.plan.privacy import Privacy
+from postrender.kube.managed_fields import is_helm, managers_of
+from postrender.manifest.as_stored import missing_fields
+from postrender.manifest.differences import FieldChange, changed_fields
+from postrender.manifest.pointer import Object, Path, find, get, get_map, keys_in, steps
+from postrender.manifest.resource import HELM_FILENAME, STRATEGY, VERSION_LABELS, Resource
+from postrender.plan.model import Fold
 from postrender.upgrade.immutable_fields import comparable
 
 _SET_BY_USERS = (OPT, DEPENDS_ON, STRATEGY)
-_LONGEST_ON_ONE_LINE = 60  # of a list or a map, as JSON
+# The parts of a CRD that are too long to show field by field.
+_SCHEMAS = ("/spec/versions/*/schema", "/spec/validation")
+# The server keeps all that these hold. Any other field that is absent may be one that it does not know, and drops.
+_ALWAYS_STORED = {"labels", "annotations", "data", "stringData", "binaryData", "env"}
 
 
 class Comparison(NamedTuple):
-    differences: list[Difference]
-    folded: dict[Fold, list[Difference]]
+    changes: list[FieldChange]
+    folded: dict[Fold, list[FieldChange]]
 
 
 def compare(old: Resource | None, new: Resource) -> Comparison:
-    """With no old version, every field of the new one differs."""
+    """The fields in which two versions differ. With no old version, that is every field of the new one."""
     before = _Parts(old)
     after = _Parts(new)
-    merge_keys = MERGE_KEYS
-    folded: dict[Fold, list[Difference]] = {}
-    for fold, path in (before.folded | after.folded) if old else ():
-        difference = Difference(path, before.folded.get((fold, path)), after.folded.get((fold, path)))
-        if difference.old != difference.new:
-            folded.setdefault(fold, []).append(difference)
-    return Comparison(list(changed_fields(before.rest, after.rest, merge_keys)), folded)
+    folded: dict[Fold, list[FieldChange]] = {}
+    if old:
+        for fold, path in before.folded | after.folded:
+            change = FieldChange(path, before.folded.get((fold, path)), after.folded.get((fold, path)))
+            if change.old != change.new:
+                folded.setdefault(fold, []).append(change)
+    return Comparison(list(changed_fields(before.rest, after.rest)), folded)
 
 
 def is_record(annotation: str) -> bool:
@@ -52,14 +51,10 @@ class _Parts:
         self.rest: Object = {}
         if not resource:
             return
-        data = {key: value for key, value in comparable(resource).items() if key != "kind"}
-        if resource.is_core("Secret"):  # a null only makes Helm remove the key
-            nulls = {key for key, value in get_map(resource.data, "/data").items() if value is None}
-            nulls -= get_map(resource.data, "/stringData").keys()
-            data["data"] = {key: value for key, value in data["data"].items() if key not in nulls} or None
+        data = {key: value for key, value in _content_of(resource).items() if key != "kind"}
         metadata = get_map(data, "/metadata")
         data["metadata"] = {key: value for key, value in metadata.items() if key not in ("name", "namespace")}
-        schemas = (path for scope, paths in plan_rules().schemas if scope.has_kind_of(resource) for path in paths)
+        schemas = _SCHEMAS if resource.kind == "CustomResourceDefinition" else ()
         self._schemas = {steps(pointer) for path in schemas for pointer, _ in find(data, path)}
         self.rest = self._copy(data, ())
 
@@ -79,38 +74,79 @@ class _Parts:
         return {key: child for key, child in copy.items() if child != {} or key not in optional}
 
     def _fold_of(self, path: tuple[str, ...], key: str) -> Fold | None:
-        if path[-2:] == ("metadata", "labels") and key in plan_rules().version_labels:
+        if path[-2:] == ("metadata", "labels") and key in VERSION_LABELS:
             return Fold.VERSION_LABELS
         if path[-2:] == ("metadata", "annotations") and is_record(key):
             return Fold.RECORDS
         return Fold.SCHEMA if (*path, key) in self._schemas else None
 
 
-def shown(difference: Difference, resource: Resource, privacy: Privacy) -> FieldChange:
-    path, old, new = difference
-    field = privacy.name(field_name(path))
-    safe_old = privacy.value(resource, path, old)
-    safe_new = privacy.value(resource, path, new)
-    if HIDDEN in (safe_old, safe_new) or not (_needs_lines(old) or _needs_lines(new)):
-        return FieldChange(field, _summary(safe_old), _summary(safe_new))
-    diff = unified_diff(Lines(_lines(old), _lines(safe_old)), Lines(_lines(new), _lines(safe_new)))
-    return FieldChange(field, _summary(safe_old), _summary(safe_new), tuple(diff))
+def _content_of(resource: Resource) -> Object:
+    """The object, with all the keys of a Secret under `data`. A null there only makes Helm remove the key."""
+    if not resource.is_core("Secret"):
+        return resource.data
+    nulls = {key for key, value in get_map(resource.data, "/data").items() if value is None}
+    nulls -= get_map(resource.data, "/stringData").keys()
+    data = comparable(resource)
+    return data | {"data": {key: value for key, value in data["data"].items() if key not in nulls} or None}
 
 
-def _needs_lines(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return len(json.dumps(value)) > _LONGEST_ON_ONE_LINE
-    return isinstance(value, str) and "\n" in value
+class HandEdits(NamedTuple):
+    changes: list[FieldChange]  # the chart's changes, each from the live value if that was edited by hand
+    undone: list[FieldChange]  # the edited fields that the chart does not change, and Helm puts back
 
 
-def _lines(value: Any) -> list[str]:
-    if value is None:
-        return []
-    if isinstance(value, str):
-        return value.split("\n")
-    return block_lines(value) if value and isinstance(value, dict | list) else [json.dumps(value)]
+def hand_edits(
+    changes: list[FieldChange], deployed: Resource, new: Resource, live: Resource, follows_failure: bool
+) -> HandEdits:
+    """Finds the live values that the upgrade overwrites, where they are not those of the deployed revision."""
+    from_deployed = _drifted_fields(deployed, live, follows_failure)
+    from_new = _drifted_fields(new, live, follows_failure)
+    by_path = {change.path: change for change in changes}
+    undone = []
+    for path, drift in (from_deployed | from_new).items():
+        above = next((by_path[path[:end]] for end in range(len(path), 0, -1) if path[:end] in by_path), None)
+        if not above:
+            if path in from_deployed and path in from_new:
+                undone.append(drift)
+        elif path in from_deployed or (above.old is None and drift.old is not None):
+            if path in from_new:
+                by_path[path] = drift
+            elif above.new is None and drift.old is not None:  # the chart removes the field
+                by_path[path] = drift._replace(new=None)
+    return HandEdits(list(by_path.values()), undone)
 
 
-def _summary(value: Any) -> Any:
-    """The lines of a file that do not change are nobody's business."""
-    return f"({len(value.splitlines())} lines)" if isinstance(value, str) and "\n" in value.strip() else value
+def _drifted_fields(manifest: Resource, live: Resource, follows_failure: bool) -> dict[Path, FieldChange]:
+    """Each field of the manifest that someone has changed or removed, from its live value to the manifest's."""
+    data = _content_of(manifest)
+    found = {}
+    for field in missing_fields(data, live.data):
+        if field.found is None:
+            is_drift = field.live_pointer.endswith("/-") or not _ALWAYS_STORED.isdisjoint(keys_in(field.path)[-2:])
+        else:  # a value that only Helm has written differs because a webhook changes it each time
+            is_drift = follows_failure or not all(map(is_helm, managers_of(live, field.live_pointer)))
+        if is_drift:
+            values = get(live.data, field.live_pointer), get(data, field.pointer)
+            found[field.path] = FieldChange(field.path, *values, is_drift=True)
+    return found
+
+
+def fields_only_in(crd: Resource, other: Resource) -> tuple[str, ...]:
+    """The fields of a custom resource that one CRD's schemas have and the other's lack, without those below them."""
+    ours, theirs = (set(_fields_of_crd(each)) for each in (crd, other))
+    return tuple(sorted(".".join(keys) for keys in ours - theirs if len(keys) == 1 or keys[:-1] in theirs))
+
+
+def _fields_of_crd(crd: Resource) -> Iterator[tuple[str, ...]]:
+    for _, schema in find(crd.data, "/spec/versions/*/schema/openAPIV3Schema"):
+        yield from _fields_of_schema(schema, ())
+
+
+def _fields_of_schema(schema: Object, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for key, child in get_map(schema, "/properties").items():
+        yield (*above, key)
+        yield from _fields_of_schema(child, (*above, key))
+    for pointer in ("/items", "/additionalProperties"):
+        if inner := get_map(schema, pointer):
+            yield from _fields_of_schema(inner, above)

@@ -1,9 +1,10 @@
-"""The plan's types. Every value in them is safe to print."""
+"""The plan: all that an upgrade changes. Its findings and changed fields have been through the redactor."""
 
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from postrender.findings import Finding, FindingType, ShownChange
+from postrender.findings import Finding, FindingType
+from postrender.manifest.differences import FieldChange
 from postrender.manifest.resource import Resource
 
 
@@ -28,14 +29,6 @@ class Fold(Enum):
     RECORDS = "records"  # postrender's own annotations
 
 
-class FieldChange(NamedTuple):
-    field: str
-    old: Any  # None is an unset field
-    new: Any
-    diff: tuple[str, ...] = ()  # for a value of several lines
-    is_drift: bool = False  # whether `old` is the live value, which the deployed revision does not have
-
-
 class ObjectPlan(NamedTuple):
     resource: Resource
     action: Action
@@ -52,6 +45,18 @@ class ObjectPlan(NamedTuple):
         return self.action is Action.CHANGE and not self.fields
 
 
+class CrdPlan(NamedTuple):
+    """A CRD in the chart's crds/ folder that the cluster lacks, or has in another form."""
+
+    resource: Resource
+    is_new: bool
+    is_applied: bool  # by this upgrade
+    fields: tuple[FieldChange, ...] = ()  # outside its schemas
+    schema_changes: bool = False
+    added: tuple[str, ...] = ()  # the fields that its custom resources gain
+    removed: tuple[str, ...] = ()
+
+
 class DepartureType(Enum):
     NAME = "name"
     HELD = "held"
@@ -65,7 +70,8 @@ class Departure(NamedTuple):
     type: DepartureType
     resource: Resource
     message: str
-    changes: tuple[ShownChange, ...] = ()  # from the release's value to the chart's
+    changes: tuple[FieldChange, ...] = ()  # from the release's value to the chart's
+    is_new: bool = False  # whether it is a hold that starts with this upgrade
 
 
 class Plan(NamedTuple):
@@ -76,6 +82,7 @@ class Plan(NamedTuple):
     compared_with: str | None
     why_not_compared: str | None
     objects: list[ObjectPlan]  # the gravest first
+    crds: list[CrdPlan]
     release_findings: list[Finding]  # about no one object
     minor_notes: list[Finding]
     departures: list[Departure]
@@ -89,7 +96,8 @@ class Plan(NamedTuple):
     @property
     def has_changes(self) -> bool:
         changes = any(each.action is not Action.NONE or each.findings_of(FindingType.ROLL) for each in self.objects)
-        return changes or self.follows_failure or self.has_work_ahead_of_helm
+        applies_crds = any(crd.is_applied for crd in self.crds)
+        return changes or applies_crds or self.follows_failure or self.has_work_ahead_of_helm
 
     def folded(self, fold: Fold) -> list[ObjectPlan]:
         return [each for each in self.objects if fold in each.folds]

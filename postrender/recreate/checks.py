@@ -17,7 +17,7 @@ from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.errors import ApiError, Reason, described, why_refused
 from postrender.kube.mutations import Cascade
 from postrender.kube.pods import list_selected, owned_by
-from postrender.manifest.merge import patch_of
+from postrender.manifest.differences import patch_of
 from postrender.manifest.pointer import Object, dotted, find, get, get_list, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.problems import Problem, Severity, by_strategy

@@ -8,8 +8,8 @@ from postrender.helm.ownership import RELEASE_NAME, Owner
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError
 from postrender.kube.waiting import wait_for
+from postrender.manifest.as_stored import pruned_fields
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text
-from postrender.manifest.pruning import pruned_fields
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.problems import Fix, Problem, pattern_of
 from postrender.recreate.writer import Writer

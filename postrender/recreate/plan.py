@@ -8,8 +8,7 @@ from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.dependents import Dependents
 from postrender.kube.errors import ApiError, Reason, described
 from postrender.kube.pods import pods_of_stateful_set
-from postrender.manifest.index import Index
-from postrender.manifest.resource import Resource
+from postrender.manifest.resource import Index, Resource
 from postrender.problems import Problem
 from postrender.recreate.checks import check_batch, check_journal, check_upgrade
 from postrender.recreate.prepare import Prepared, Preparer

@@ -11,9 +11,9 @@ from postrender.kube.dependents import Dependents
 from postrender.kube.errors import Reason
 from postrender.kube.managed_fields import entries_of
 from postrender.kube.pods import owned_by
+from postrender.manifest.pods import selects, terms
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.manifest.selector import selects, terms
 from postrender.manifest.stream import Stream
 from postrender.recreate.batch import Batch, Dependent, Patch, PodRevision, Replacement, SelectorSwitch, ServiceSwitch
 from postrender.recreate.new_object import NewForm, chart_form, creatable, keep_other_keys, with_new_fields

@@ -9,8 +9,8 @@ from fractions import Fraction
 
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
+from postrender.manifest.as_stored import quantity
 from postrender.manifest.pointer import get, get_list, get_map, get_text
-from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import ObjectRef, Resource
 
 _COMPUTE = re.compile(r"(requests\.|limits\.)?(cpu|memory|ephemeral-storage)")

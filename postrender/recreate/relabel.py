@@ -17,11 +17,10 @@ from postrender.kube.errors import ApiError, Reason
 from postrender.kube.managed_fields import entries_of
 from postrender.kube.pod_selectors import PodSelector, pod_selectors
 from postrender.kube.pods import list_selected
-from postrender.manifest.index import Index
-from postrender.manifest.merge import merge_patch
+from postrender.manifest.differences import merge_patch
+from postrender.manifest.pods import selects, terms
 from postrender.manifest.pointer import Object, get_list, get_map
-from postrender.manifest.resource import ObjectRef, Resource
-from postrender.manifest.selector import selects, terms
+from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.recreate.batch import SelectorSwitch, ServiceSwitch
 from postrender.recreate.writer import Writer

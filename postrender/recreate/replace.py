@@ -17,7 +17,7 @@ from postrender.kube.managed_fields import entries_of
 from postrender.kube.mutations import Cascade
 from postrender.kube.pods import REVISION_LABEL, as_controller, controller_of, once_observed, owned_by, selected_by
 from postrender.kube.waiting import poll, wait_for
-from postrender.manifest.merge import merge_patch, patch_of
+from postrender.manifest.differences import merge_patch, patch_of
 from postrender.manifest.pointer import Object, get, get_int, get_list, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.recreate.batch import Dependent, Replacement

@@ -14,11 +14,9 @@ from postrender.helm.revisions import Baseline
 from postrender.kube.cluster import Cluster
 from postrender.kube.dependents import Dependents
 from postrender.kube.errors import REFUSALS, ApiError, Reason, described
-from postrender.manifest.index import Index
-from postrender.manifest.pods import config_sources
+from postrender.manifest.pods import config_sources, terms
 from postrender.manifest.pointer import Object, get, get_map, get_text
-from postrender.manifest.resource import Resource
-from postrender.manifest.selector import terms
+from postrender.manifest.resource import Index, Resource
 from postrender.recreate.batch import Batch, Direction, Replacement, ServiceSwitch
 from postrender.recreate.journal import Journal, LocalFiles
 from postrender.recreate.new_object import creatable

@@ -25,11 +25,10 @@ from postrender.kube.pods import (
     pods_of_stateful_set,
 )
 from postrender.kube.waiting import poll
-from postrender.manifest.index import Index
-from postrender.manifest.merge import merge_patch
+from postrender.manifest.differences import merge_patch
 from postrender.manifest.pods import PodTemplate, env_reads
 from postrender.manifest.pointer import Object, find, get, get_int, get_list, get_map, get_text
-from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.problems import Fix, Problem
 from postrender.recreate.quota import fits_quota
 from postrender.recreate.writer import Writer

@@ -1,4 +1,4 @@
-"""The server's reason for a refusal, less any value."""
+"""Turns the server's reason for a refusal into lines that quote no field's value."""
 
 import re
 
@@ -7,7 +7,8 @@ from postrender.findings import HIDDEN
 from postrender.kube.errors import ApiError, Cause, Reason
 from postrender.manifest.pointer import Object, children, steps
 from postrender.manifest.resource import Resource
-from postrender.redact.values import Redactor
+from postrender.redact.mask import names_in
+from postrender.redact.redactor import Redactor
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 # The closing quote is optional, or each escaped quote in an unclosed string would start another scan to the end.
@@ -38,14 +39,15 @@ def reason_lines(error: ApiError, versions: list[Resource], redactor: Redactor) 
     """A line for each field that the server names. `versions` are the new object and any live one."""
     new = versions[0]
     fields = [field for version in versions for field in _fields(version.data)]
-    public = _public_words(new, fields)
+    names = {name for version in versions if version.kind != "Secret" for name in names_in(version)}
+    public = _public_words(new, fields) | names
     values = {line for _, value in fields for line in (value, *map(str.strip, value.splitlines()))} - public
     causes = [cause for cause in error.causes if cause.field] or [Cause("", "", error.server_message)]
     is_free_text = error.reason in _FREE_TEXT or not is_built_in(new) or not error.causes
 
     def without_value(match: re.Match[str]) -> str:
         value = match[0].partition(": ")[2].strip('"')
-        return match[0] if value in public and _VERSION.fullmatch(value) else match[1]
+        return match[0] if value in names or (value in public and _VERSION.fullmatch(value)) else match[1]
 
     def hide_quoted(match: re.Match[str]) -> str:
         return HIDDEN if match[1] not in public and _quotes(match[1], values, new) else match[0]
@@ -58,20 +60,21 @@ def reason_lines(error: ApiError, versions: list[Resource], redactor: Redactor) 
         if new.kind == "Secret" and is_free_text:
             text = ""
         text, lead, choices = text.partition(_CHOICES) if kind == "FieldValueNotSupported" else (text, "", "")
-        text = _QUOTED_TEXT.sub(hide_quoted, redactor.text(text))
+        text = _QUOTED_TEXT.sub(hide_quoted, redactor.foreign_line(text))
         if is_free_text:
             text = _without_words(text, values - {new.name, new.kind})
-        text = (redactor.text(denier[0]) if denier else "") + text + lead + choices
+        text = (denier[0] if denier else "") + text + lead + choices
         lines.append(": ".join(filter(None, (field.removeprefix("."), text[:_LONGEST_LINE]))))
     return tuple(filter(None, dict.fromkeys(lines)))
 
 
 def conflict_lines(error: ApiError) -> tuple[str, ...]:
-    """These name only fields and their managers."""
+    """A line for each field that another manager owns. They name only fields and managers."""
     return tuple(f"{cause.field.removeprefix('.')}: {cause.message}" for cause in error.causes[:_MOST_LINES])
 
 
 def _quotes(text: str, values: set[str], new: Resource) -> bool:
+    """Whether a quoted text of the message may come from one of the object's values."""
     return text != new.name and ("\\" in text or text in values or (len(text) > 8 and any(text in v for v in values)))
 
 
@@ -83,7 +86,7 @@ def _without_words(text: str, words: set[str]) -> str:
 
 
 def _public_words(new: Resource, fields: list[tuple[str, str]]) -> set[str]:
-    """The values that may be shown: the namespace, and the names of fields, API versions and classes."""
+    """The values that may be shown besides names: the namespace, and the names of fields, API versions and classes."""
     if new.kind == "Secret":
         return {new.namespace}
     keys = {step for pointer, _ in fields for step in steps(pointer) if not step.isdecimal()}

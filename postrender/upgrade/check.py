@@ -10,7 +10,7 @@ from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.three_way import patched
 from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
-from postrender.manifest.merge import merge_patch
+from postrender.manifest.differences import merge_patch
 from postrender.manifest.pointer import find, get, get_map, is_within
 from postrender.manifest.resource import Resource
 from postrender.upgrade.answers import (

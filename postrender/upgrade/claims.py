@@ -11,9 +11,9 @@ from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType, changed_field
 from postrender.kube.errors import ApiError, Reason
-from postrender.manifest.merge import patch_of
+from postrender.manifest.as_stored import quantity
+from postrender.manifest.differences import patch_of
 from postrender.manifest.pointer import Object, find, get, get_text
-from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.problems import Fix, Problem, warning
 from postrender.upgrade.immutable_fields import claim_templates

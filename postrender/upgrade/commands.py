@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from postrender.config.kinds import kind_named
-from postrender.manifest.index import Index
 from postrender.manifest.pods import embedded_pod_specs
 from postrender.manifest.pointer import Object, find, get_text
-from postrender.manifest.resource import Resource
+from postrender.manifest.resource import Index, Resource
 
 _BREAK = "\0"  # between two arguments
 _GAP = rf"(?:[ \t{_BREAK}]|\\\n)+"

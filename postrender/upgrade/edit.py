@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from postrender.config.load import first_set
 from postrender.config.rules import Strategy
-from postrender.manifest.index import Index
 from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get, join, steps
-from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Resource
+from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Index, Resource
 from postrender.problems import Problem, warning
 from postrender.upgrade.answers import Accepted, Immutable, Mismatch, MismatchCause
 from postrender.upgrade.check import check, rehearse

@@ -9,9 +9,9 @@ from postrender.config.rules import Scope
 from postrender.findings import changed_field
 from postrender.kube.errors import Reason
 from postrender.kube.managed_fields import is_helm, managers_of
+from postrender.manifest.as_stored import quantity
 from postrender.manifest.differences import differences
 from postrender.manifest.pointer import Object, children, find, get, get_list, get_map, join, steps
-from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import Resource
 from postrender.upgrade.answers import Answer, Conflict, Immutable, Refused, Update
 from postrender.upgrade.held_selectors import HeldSelectors

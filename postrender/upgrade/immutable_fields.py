@@ -6,10 +6,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from postrender.config.rules import ChangeType, ImmutableRule
-from postrender.findings import ShownChange, changed_field
-from postrender.manifest.differences import differences
+from postrender.findings import changed_field
+from postrender.manifest.as_stored import quantity
+from postrender.manifest.differences import FieldChange, differences
 from postrender.manifest.pointer import Object, find, get, is_within, join, parent, steps
-from postrender.manifest.quantity import quantity
 from postrender.manifest.resource import Resource
 
 _QUANTITY_KEYS = {"requests", "limits", "overhead", "sizeLimit", "divisor"}
@@ -81,7 +81,7 @@ def immutable_values(resource: Resource, rules: list[ImmutableRule]) -> Object:
     return {field: value for field, value in values.items() if value is not None}
 
 
-def shown_changes(changes: list[Change]) -> tuple[ShownChange, ...]:
+def shown_changes(changes: list[Change]) -> tuple[FieldChange, ...]:
     return tuple(changed_field(each.pointer, each.old, each.new) for each in changes)
 
 

@@ -23,7 +23,7 @@ from postrender.upgrade.mismatches import live_patch
 from postrender.upgrade.model import Record
 
 if TYPE_CHECKING:
-    from postrender.redact.values import Redactor
+    from postrender.redact.redactor import Redactor
 
 _CHANGED = "an immutable field changed"
 _LEFT_BY_FAILURE = "a failed upgrade has given it an immutable field that the chart does not have"

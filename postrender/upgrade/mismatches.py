@@ -8,8 +8,8 @@ from postrender.config.kinds import is_built_in
 from postrender.config.rules import Scope
 from postrender.helm.three_way import Pair, patched
 from postrender.kube.errors import REFUSALS, ApiError, Reason, pointer_of
-from postrender.manifest.merge import merge_patch, patch_of
-from postrender.manifest.missing_fields import MissingField, missing_fields
+from postrender.manifest.as_stored import MissingField, missing_fields
+from postrender.manifest.differences import merge_patch, patch_of
 from postrender.manifest.pointer import Object, dotted, get, is_within, join, steps
 from postrender.manifest.resource import Resource
 from postrender.upgrade.answers import Mismatch, MismatchCause, Refused

@@ -8,14 +8,15 @@ from postrender.config.load import Workload, first_set
 from postrender.config.rules import ImmutableRule, Strategy
 from postrender.context import Context
 from postrender.errors import Error, unknown
-from postrender.findings import Finding, FindingType, ShownChange
+from postrender.findings import Finding, FindingType
+from postrender.manifest.differences import FieldChange
 from postrender.manifest.pointer import Object, get
 from postrender.manifest.resource import STRATEGY, Resource
 from postrender.manifest.stream import Stream
 from postrender.problems import Fix, Problem, by_strategy
+from postrender.redact.redactor import Redactor, redactor_for
 
 if TYPE_CHECKING:
-    from postrender.redact.values import Redactor
     from postrender.upgrade.answers import Answer, Immutable, Unconfirmed
 
 
@@ -39,7 +40,7 @@ class Rename(NamedTuple):
     resource: Resource
     name: str
     why: str
-    changes: tuple[ShownChange, ...] = ()
+    changes: tuple[FieldChange, ...] = ()
 
 
 class Hold(NamedTuple):
@@ -48,7 +49,7 @@ class Hold(NamedTuple):
     resource: Resource
     values: Object  # by pointer; None removes a field
     message: str
-    changes: tuple[ShownChange, ...] = ()
+    changes: tuple[FieldChange, ...] = ()
     others: tuple["Hold", ...] = ()  # of objects that have to match it, such as a workload's Services
     is_new: bool = True  # False if the deployed revision has this hold too
 
@@ -70,7 +71,7 @@ class Patch(NamedTuple):
     resource: Resource
     patch: Object
     message: str
-    changes: tuple[ShownChange, ...] = ()
+    changes: tuple[FieldChange, ...] = ()
 
 
 class Recreate(NamedTuple):
@@ -79,7 +80,7 @@ class Recreate(NamedTuple):
     resource: Resource
     rules: list[ImmutableRule]
     fields: list[str]  # the pointers that take the chart's values
-    changes: tuple[ShownChange, ...] = ()
+    changes: tuple[FieldChange, ...] = ()
     patch: Patch | None = None  # what the new object needs as well
 
     @property
@@ -243,20 +244,8 @@ class Review:
         return bool(self.recreates or self.patches)
 
     @cached_property
-    def redactor(self) -> "Redactor":
-        from postrender.redact.values import Redactor
-
-        return Redactor([self.stream, *self.context.baseline.streams])
-
-    def _redacted(self, finding: Finding) -> Finding:
-        if not (resource := finding.resource):
-            return finding
-        hide = self.redactor.field
-        changes = (
-            c._replace(old=hide(resource, c.pointer, c.old), new=hide(resource, c.pointer, c.new))
-            for c in finding.changes
-        )
-        return finding._replace(changes=tuple(changes))
+    def redactor(self) -> Redactor:
+        return redactor_for(self.stream, self.context)
 
     @property
     def findings(self) -> list[Finding]:
@@ -272,7 +261,7 @@ class Review:
             Finding(FindingType.DELETE, resource, "the chart no longer has it, so Helm deletes it")
             for resource in self.deleted
         )
-        return [self._redacted(each) for each in choose([*map(_finding, steps), *deletions, *self.notices])]
+        return [self.redactor.finding(each) for each in choose([*map(_finding, steps), *deletions, *self.notices])]
 
 
 def _annotated_strategy(resource: Resource) -> Strategy | None:
@@ -289,7 +278,7 @@ def _finding(step: Edit | Recreate | Patch | Problem) -> Finding:
         case Rename():
             return Finding(FindingType.RENAME, step.resource, f"renamed to {step.name}, {step.why}", step.changes)
         case Hold():
-            return Finding(FindingType.HOLD, step.resource, step.message, step.changes)
+            return Finding(FindingType.HOLD, step.resource, step.message, step.changes, is_new=step.is_new)
         case Patch():
             return Finding(FindingType.PATCH, step.resource, step.message, step.changes, is_ahead_of_helm=True)
         case Recreate():

@@ -10,9 +10,8 @@ from postrender.helm.three_way import patched
 from postrender.kube.cluster import Cluster, Listing
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun
-from postrender.manifest.index import Index
 from postrender.manifest.pointer import Object, dotted
-from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.upgrade.deletions import LOSSES
 from postrender.upgrade.immutable_fields import Change, Weight, suspects

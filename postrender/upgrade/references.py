@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from postrender.config.load import Config
-from postrender.manifest.index import Index
 from postrender.manifest.pods import embedded_pod_specs
 from postrender.manifest.pointer import find, get, get_text, parent, strings
-from postrender.manifest.resource import Resource
+from postrender.manifest.resource import Index, Resource
 from postrender.manifest.stream import Stream
 
 BEFORE_THE_RENAME = {"pre-upgrade", "pre-rollback"}

@@ -13,10 +13,9 @@ from postrender.filters.checksums.seeds import revision_seed
 from postrender.helm.command_line import Flag
 from postrender.helm.ownership import is_kept
 from postrender.helm.respelling import may_be_stored_as
-from postrender.manifest.index import Index
+from postrender.manifest.pods import terms
 from postrender.manifest.pointer import Object, dotted, find, get_int, get_map, get_text, join, parent
-from postrender.manifest.resource import ORIGINAL_NAME, ObjectRef, Resource
-from postrender.manifest.selector import terms
+from postrender.manifest.resource import ORIGINAL_NAME, Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.problems import Fix, Problem, warning
 from postrender.upgrade.commands import commands_of

@@ -19,12 +19,10 @@ from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.discovery import Schemas
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.managed_fields import controllers_of, is_helm, is_kubectl, managers_of
-from postrender.manifest.index import Index
-from postrender.manifest.missing_fields import MissingField, missing_fields
+from postrender.manifest.as_stored import MissingField, missing_fields, quantity
 from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import Object, get_int, get_list, get_map, get_text, is_within
-from postrender.manifest.quantity import quantity
-from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stored_fields import TYPED_GROUPS
 
 

@@ -16,10 +16,9 @@ from postrender.config.rules import SPEC_REPLICAS, ChecksumMode, RolloutRule, Sc
 from postrender.filters.checksums.records import checksums_of
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.pods import is_finished, is_observed, is_ready, is_stuck, owner_uids
-from postrender.manifest.index import Index
+from postrender.manifest.pods import terms
 from postrender.manifest.pointer import Object, find, get, get_int, get_list, get_map, get_text
-from postrender.manifest.resource import ObjectRef, Resource
-from postrender.manifest.selector import terms
+from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 
 _NOT_SEEN = "its controller has not seen it yet"

@@ -15,7 +15,7 @@ from postrender.helm.release import Release
 from postrender.helm.revisions import Revision, Status
 from postrender.kube.cluster import Cluster
 from postrender.kube.waiting import poll
-from postrender.manifest.missing_fields import missing_fields
+from postrender.manifest.as_stored import missing_fields
 from postrender.manifest.pointer import is_within
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream

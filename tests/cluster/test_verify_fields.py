@@ -43,7 +43,7 @@ def test_each_edit_is_named_with_no_value_even_for_a_reader(release):
         "login: stringData.password has another value than the release's (set by kubectl-patch)",
         "settings: it is not in the cluster",
         "web: spec.replicas has another value than the release's",
-        "web: spec.template.spec.containers[name=main].env[name=LEVEL] is missing",
+        "web: spec.template.spec.containers[main].env[LEVEL] is missing",
     ]
     assert messages(release, env=READER) == found
 

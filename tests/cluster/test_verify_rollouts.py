@@ -113,7 +113,7 @@ def test_an_image_that_kubectl_has_set_is_not_the_revision_until_reconcile(relea
     ok(make("upgrade", chart=[workload()]))
     ok(make("upgrade", chart=[workload(pod=NEW_IMAGE)]))
     ok(release.kubectl(*edit.split()))
-    assert "containers[name=main].image has another value" in verify(release, "--timeout=1h").stdout
+    assert "containers[main].image has another value" in verify(release, "--timeout=1h").stdout
     ok(make("reconcile"))
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.commands import rendered, text_of
 from support.objects import container, job, pod_spec, workload
 
-from postrender.manifest.index import Index
+from postrender.manifest.resource import Index
 from postrender.manifest.stream import Stream
 from postrender.upgrade.commands import commands_of
 

@@ -11,7 +11,7 @@ from support.release import write_chart
 
 from postrender.cli.arguments import Arguments
 from postrender.errors import Error
-from postrender.manifest.pruning import pruned_fields
+from postrender.manifest.as_stored import pruned_fields
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from postrender.manifest.missing_fields import missing_fields
+from postrender.manifest.as_stored import missing_fields
 
 
 def compared(wanted, found, kind="Pod", api_version="v1"):
@@ -48,14 +48,14 @@ def test_what_the_server_and_others_make_of_a_manifest_is_no_loss(wanted, found)
         ("securityContext: {allowPrivilegeEscalation: false}", "", "securityContext.allowPrivilegeEscalation"),
         ("metadata: {labels: {a: ''}}", "metadata: {}", "metadata.labels.a"),
         ("limits: {cpu: 1}", "limits: {cpu: 100m}", "limits.cpu"),
-        ("env: [{name: A, value: '1000'}]", "env: [{name: A, value: 1k}]", "env[name=A].value"),
-        ("env: [{name: A, value: ''}]", "env: [{name: A, value: a}]", "env[name=A].value"),
-        ("env: [{name: A}]", "", "env[name=A]"),
-        ("env: [{name: A, value: a}]", "env: [{name: A, value: a}, {name: A, value: b}]", "env[name=A].value"),
+        ("env: [{name: A, value: '1000'}]", "env: [{name: A, value: 1k}]", "env[A].value"),
+        ("env: [{name: A, value: ''}]", "env: [{name: A, value: a}]", "env[A].value"),
+        ("env: [{name: A}]", "", "env[A]"),
+        ("env: [{name: A, value: a}]", "env: [{name: A, value: a}, {name: A, value: b}]", "env[A].value"),
         (
             "spec: {ports: [{port: 53}, {port: 53, protocol: UDP}]}",
             "spec: {ports: [{port: 53, protocol: TCP}]}",
-            "spec.ports[port=53,protocol=UDP]",
+            "spec.ports[1]",
         ),
         ("args: [a, b]", "args: [b, a]", "args"),
         ("args: [a]", "args: [a, b]", "args"),

@@ -8,7 +8,7 @@ import pytest
 from support.commands import POSTRENDER, ok, on_terminal, postrender, rendered, text_of
 from support.objects import binding, configmap, container, job, obj, pod_spec, reading, secret, statefulset, workload
 
-from postrender.output.plan_words import HOW_TO_END
+from postrender.output.sentences import HOW_TO_END
 from postrender.plan.model import DepartureType
 
 PASSWORD = "hunter2-hunter2"

@@ -6,12 +6,18 @@ from pathlib import Path
 
 import pytest
 from support.commands import ok, postrender
-from support.objects import claim, configmap, container, obj, pod_spec, secret, workload
-
-from postrender.manifest.resource import Resource
-from postrender.plan.privacy import Privacy
+from support.objects import binding, claim, configmap, container, job, obj, pod_spec, secret, workload
 
 FORMATS = ["text", "json", "markdown"]
+
+
+def shown_lines(lines, *others):
+    """How the plan shows these lines in a new ConfigMap, between two lines that have nothing to hide."""
+    text = "\n".join(["host: db", *lines, "port: 80"])
+    plan = json.loads(ok(postrender([configmap(data={"f": text}), *others], "plan", "-ojson")).stdout)
+    (diff,) = (each["diff"] for each in plan["objects"][0]["changes"] if each["field"] == "data.f")
+    assert (diff[1], diff[-1]) == ("+host: db", "+port: 80")
+    return [line[1:] for line in diff[2:-1]]
 
 
 @pytest.mark.parametrize("output", FORMATS)
@@ -49,17 +55,18 @@ def test_no_repeat_of_a_secret_is_shown_and_the_rest_is_readable(output):
         "header Bearer tulip.tulip",
         "tulip0A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5",
         "known-name-token: tulip",
+        "token_url: https://login.example.test/?secret=tulip",
+        "slack_webhook_url: https://example.test/tulip",
     ],
 )
 def test_what_looks_like_a_password_is_hidden_although_no_secret_has_it(text):
-    lines = Privacy([Resource(secret(data={"a": "known-name-token"}))]).lines([*text.split("\n"), "port: 80"])
-    assert "tulip" not in "".join(lines)
-    assert lines[-1] == "port: 80"
+    assert "tulip" not in "".join(shown_lines(text.split("\n"), secret(data={"a": "known-name-token"})))
 
 
-@pytest.mark.parametrize("line", ["secretName: tls", "password_file: /p", "useToken: true", "app@sha256:" + "a1" * 32])
-def test_what_only_points_to_a_secret_is_shown(line):
-    assert Privacy([]).lines([line]) == [line]
+def test_what_only_points_to_a_secret_is_shown():
+    lines = ["secretName: tls", "password_file: /p", "useToken: true", "app@sha256:" + "a1" * 32]
+    lines += ["token_url = https://login.example.test/token", "TOKEN_ENDPOINT=https://login.example.test"]
+    assert shown_lines(lines) == lines
 
 
 PHRASE = "tulip over the long fence and far beyond it to the last tulip"
@@ -76,9 +83,7 @@ PHRASE = "tulip over the long fence and far beyond it to the last tulip"
     ids=["wrapped", "after a short flag", "short and escaped", "in an address with no scheme"],
 )
 def test_a_secrets_value_is_hidden_in_any_form(value, repeat):
-    lines = Privacy([Resource(secret(data={"a": value}))]).lines(["host: db", *repeat.split("\n"), "port: 80"])
-    assert "lip" not in "".join(lines)
-    assert (lines[0], lines[-1]) == ("host: db", "port: 80")
+    assert "lip" not in "".join(shown_lines(repeat.split("\n"), secret(data={"a": value})))
 
 
 def test_a_secrets_value_stays_hidden_after_a_patch_has_replaced_it():
@@ -87,6 +92,51 @@ def test_a_secrets_value_stays_hidden_after_a_patch_has_replaced_it():
     Path("config.yaml").write_text(json.dumps({"patches": [patch]}))
     text = ok(postrender(chart, "plan", "--config=config.yaml", previous=[configmap()])).stdout
     assert "data.a" in text and "zebra" not in text
+
+
+def every_output(new, old, *args):
+    """What the filter prints, its report, and the plan in each format."""
+    outputs = [postrender(new, *args, "--report=report.json", previous=old).stderr, Path("report.json").read_text()]
+    plans = (postrender(new, "plan", "--diff", "-v", "-o", output, *args, previous=old) for output in FORMATS)
+    return [*outputs, *(plan.stdout + plan.stderr for plan in plans)]
+
+
+@pytest.mark.parametrize("strategy", ["rename", "hold", "recreate"])
+def test_a_rename_a_hold_and_a_block_hide_what_the_plan_hides(strategy):
+    def chart(word, variable):
+        main = container(env=[{"name": variable, "value": f"{word}1"}], args=["--token", f"{word}2", f"-{len(word)}"])
+        runner = job(pod=pod_spec(main))
+        runner["spec"]["template"]["metadata"] = {"annotations": {"to": f"db://me:{word}3@db", "copy": f"{word}4"}}
+        parameters = {"encryptionPassphrase": f"{word}5"}
+        storage = obj("storage.k8s.io/v1", "StorageClass", "disk", provisioner="p", parameters=parameters)
+        return [secret(data={"url": f"db://me:{word}4@db"}), runner, storage]
+
+    # The old value keeps its private name, although the new variable at its place has another.
+    new, old = chart("zebra", "API_TOKEN"), chart("alpaca", "DB_PASSWORD")
+    for text in every_output(new, old, f"--strategy=Job/migrate={strategy}", f"--strategy=StorageClass/*={strategy}"):
+        assert "encryptionPassphrase" in text and not re.search("zebra|alpaca", text)
+
+
+def test_a_password_stays_hidden_when_an_ordinary_variable_takes_its_place():
+    def chart(name, value):
+        return [job(pod=pod_spec(container(env=[{"name": name, "value": value}])))]
+
+    for text in every_output(chart("MODE", "fast"), chart("DB_PASSWORD", "zebra")):
+        assert "fast" in text and "zebra" not in text
+
+
+@pytest.mark.parametrize("key", ["user", "password"])
+def test_names_kinds_roles_and_images_are_shown_although_a_secret_has_the_word(key):
+    def chart(role, version):
+        main = container("postgres", f"postgres:{version}", workingDir=f"/var/lib/postgresql/{version}")
+        secrets = [secret(f"s{at}", {key: word}) for at, word in enumerate(["admin", "postgres", "ClusterRole"])]
+        return [*secrets, binding(role), job("postgres-init", pod_spec(main))]
+
+    for text in every_output(chart("admin", 17), chart("view", 16)):
+        assert re.search(r"(?s)roleRef\.name.{,40}view.{,40}admin", text)
+        assert [
+            part for part in ("postgres:17", "postgresql/17", "to postgres-init-") if part not in text.replace("`", "")
+        ] == []
 
 
 def outside_code(markdown):

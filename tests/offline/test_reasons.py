@@ -7,8 +7,8 @@ from support.objects import obj, secret
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
+from postrender.redact.redactor import Redactor
 from postrender.redact.server_messages import reason_lines
-from postrender.redact.values import Redactor
 
 POLICY = "ValidatingAdmissionPolicy 'shop' with binding 'shop' denied request:"
 WEBHOOK = 'admission webhook "shop.example.com" denied the request:'

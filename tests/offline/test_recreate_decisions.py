@@ -3,8 +3,8 @@
 import pytest
 from support.objects import claim_template, obj, service, statefulset
 
+from postrender.manifest.pods import selects
 from postrender.manifest.resource import Resource
-from postrender.manifest.selector import selects
 from postrender.recreate.new_object import chart_form
 from postrender.recreate.relabel import narrowed, widened
 from postrender.recreate.statefulset_pods import StalePods

@@ -5,8 +5,8 @@ import socket
 import threading
 from contextlib import ExitStack, closing, contextmanager
 
+from postrender.manifest.pods import selects
 from postrender.manifest.pointer import get
-from postrender.manifest.selector import selects
 from support.commands import eventually
 from support.release import is_ready
 

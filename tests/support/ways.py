@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from postrender.manifest.missing_fields import missing_fields
+from postrender.manifest.as_stored import missing_fields
 from support.commands import eventually, ok, run
 
 _OUR_OPTIONS = ("--strategy", "--recreate", "--allow-delete")

@@ -7,9 +7,8 @@ from postrender.config.load import Workload
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType
-from postrender.manifest.index import Index
 from postrender.manifest.pointer import find
-from postrender.manifest.resource import ObjectRef
+from postrender.manifest.resource import Index, ObjectRef
 from postrender.manifest.stream import Stream
 
 _CLAIM = "PersistentVolumeClaim"

@@ -19,7 +19,7 @@ from postrender.filters.checksums.records import annotation_pointer, checksums_o
 from postrender.filters.checksums.seeds import revision_seed
 from postrender.filters.checksums.stamps import Stamper
 from postrender.findings import Finding, FindingType
-from postrender.manifest.merge import merge_patch
+from postrender.manifest.differences import merge_patch
 from postrender.manifest.pods import embedded_pod_specs
 from postrender.manifest.pointer import dotted, get, get_text, parent
 from postrender.manifest.resource import Resource

@@ -9,10 +9,9 @@ from postrender.config.rules import ChecksumMode
 from postrender.config.settings import ObjectPattern
 from postrender.digests import checksum_key
 from postrender.filters.checksums.content import config_files, other_files
-from postrender.manifest.index import Index
 from postrender.manifest.pods import Read, config_sources, env_reads, mounts
 from postrender.manifest.pointer import Object, get_text
-from postrender.manifest.resource import ObjectRef, Resource
+from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 
 OPT = "postrender/checksum"

@@ -10,9 +10,8 @@ from postrender.filters.checksums.content import SameText, has_same_fields, has_
 from postrender.filters.checksums.dependencies import UPGRADE_HOOKS, Dependency, Sources
 from postrender.filters.checksums.records import recorded_digests
 from postrender.helm.respelling import is_respelling, may_be_stored_as
-from postrender.manifest.index import Index
 from postrender.manifest.pods import config_sources
-from postrender.manifest.resource import HELM_FILENAME, ORIGINAL_NAME, Resource
+from postrender.manifest.resource import HELM_FILENAME, ORIGINAL_NAME, Index, Resource
 from postrender.manifest.stream import Stream
 
 

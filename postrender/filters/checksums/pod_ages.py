@@ -13,9 +13,9 @@ from postrender.filters.checksums.dependencies import Dependency
 from postrender.filters.checksums.history import History
 from postrender.helm.revisions import Revision, Status
 from postrender.kube.cluster import Cluster
+from postrender.manifest.pods import terms
 from postrender.manifest.pointer import Object, find, get_int, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.manifest.selector import terms
 
 _MOST_REVISIONS = 20  # each costs a call of Helm
 _SUCCEEDED = (Status.DEPLOYED, Status.SUPERSEDED)

@@ -15,9 +15,9 @@ from postrender.filters.checksums.records import LIVE_CONFIG, checksums_of, reco
 from postrender.filters.checksums.template_changes import template_changes
 from postrender.findings import Finding, FindingType
 from postrender.helm.respelling import is_respelling
+from postrender.manifest.pods import terms
 from postrender.manifest.pointer import get, get_map
 from postrender.manifest.resource import HELM_FILENAME, Resource
-from postrender.manifest.selector import terms
 from postrender.manifest.stream import Stream
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Container
 from typing import Any
 
-from postrender.config.plans import plan_rules
 from postrender.filters.checksums.records import without_checksums
-from postrender.manifest.fields import Path, changed_fields, field_name
-from postrender.manifest.pointer import Object
-from postrender.manifest.stored_fields import MERGE_KEYS
+from postrender.manifest.differences import changed_fields
+from postrender.manifest.pointer import Object, Path, field_name
+from postrender.manifest.resource import VERSION_LABELS
 
 _IMAGE = "image"
 _VERSION_LABELS = "only its version labels"
@@ -16,8 +15,8 @@ _MOST_NAMES = 5
 
 def template_changes(old: Object, new: Object, ignored_labels: Container[str]) -> str:
     """Such as "image, annotation checksum/secret". It has no values, and is empty if the templates mean the same."""
-    differences = changed_fields(without_checksums(old), without_checksums(new), MERGE_KEYS)
-    paths = [path for path, was, now in differences if not (_is_empty(was) and _is_empty(now))]
+    differences = changed_fields(without_checksums(old), without_checksums(new))
+    paths = [each.path for each in differences if not (_is_empty(each.old) and _is_empty(each.new))]
     paths = [path for path in paths if not (path[:2] == ("metadata", "labels") and path[-1] in ignored_labels)]
     names = sorted(dict.fromkeys(map(_name, paths)), key=lambda name: name != _IMAGE)
     if len(names) > 1 and _VERSION_LABELS in names:
@@ -30,7 +29,7 @@ def template_changes(old: Object, new: Object, ignored_labels: Container[str]) -
 def _name(path: Path) -> str:
     match path:
         case ("metadata", "labels", str(key)):
-            return _VERSION_LABELS if key in plan_rules().version_labels else "labels"
+            return _VERSION_LABELS if key in VERSION_LABELS else "labels"
         case ("metadata", "annotations", str(key)):
             return f"annotation {key}"
         case ("spec", "containers" | "initContainers", _, "image"):

@@ -14,10 +14,9 @@ from postrender.filters.hostpaths.outcomes import Outcome, Undecided
 from postrender.filters.hostpaths.rule_sets import Profile, ProfileConflict
 from postrender.findings import Finding, FindingType
 from postrender.kube.errors import ApiError
-from postrender.manifest.pods import PodTemplate
+from postrender.manifest.pods import PodTemplate, Term, terms
 from postrender.manifest.pointer import Object, find, get, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
-from postrender.manifest.selector import Term, terms
 
 _OS = "kubernetes.io/os"
 _REQUIRED_AFFINITY = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms"

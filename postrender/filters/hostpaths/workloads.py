@@ -12,10 +12,9 @@ from postrender.filters.hostpaths.readers import Reader, Readers
 from postrender.filters.hostpaths.texts import Opener, Text, paths_in, texts_of, variable_openers
 from postrender.filters.hostpaths.volumes import Volumes
 from postrender.findings import Finding, FindingType
-from postrender.manifest.index import Index
 from postrender.manifest.pods import PodTemplate, Read, config_sources, env_reads, mounts
 from postrender.manifest.pointer import Object, get_text, join
-from postrender.manifest.resource import Resource
+from postrender.manifest.resource import Index, Resource
 from postrender.manifest.stream import Stream
 
 

@@ -1,14 +1,14 @@
-"""The sentences that the plan's text and its Markdown share."""
+"""The sentences and counts that the plan's text, Markdown and JSON share."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from postrender.findings import HIDDEN, FindingType, ShownChange
+from postrender.findings import Finding, FindingType, by_object
+from postrender.manifest.differences import FieldChange
 from postrender.manifest.resource import Resource
-from postrender.output.notices import totals
-from postrender.plan.model import Action, DepartureType, FieldChange, Fold, ObjectPlan, Plan
+from postrender.output.notices import LIVE_VALUE, change_line, cut, value_text
+from postrender.plan.model import Action, CrdPlan, DepartureType, Fold, ObjectPlan, Plan
+from postrender.words import counted, listed
 
 MISSING = "it is missing from the cluster, so Helm creates it again"
 HOW_TO_END = {
@@ -26,9 +26,16 @@ HOW_TO_END = {
     ),
     DepartureType.PATCH: "To end a patch, take it out of the config, and set the chart's values in its place.",
 }
-_LONGEST_VALUE = 200
+_COUNTED_SINGLY = (FindingType.WARNING, FindingType.NOTE)
 _MOST_NAMES = 5
 _MOST_SOURCES = 10
+
+
+def totals(findings: list[Finding]) -> dict[FindingType, int]:
+    """For each type, the number of objects with such a finding. Warnings and notes are counted one by one."""
+    groups = by_object(findings).values()
+    counts = {kind: [sum(finding.type == kind for finding in group) for group in groups] for kind in FindingType}
+    return {kind: sum(each if kind in _COUNTED_SINGLY else map(bool, each)) for kind, each in counts.items()}
 
 
 def summary(plan: Plan) -> str:
@@ -39,26 +46,36 @@ def summary(plan: Plan) -> str:
     ahead_of_helm = {
         each.resource for each in plan.findings if each.is_ahead_of_helm and each.type is FindingType.PATCH
     }
+    applied_crds = sum(crd.is_applied for crd in plan.crds)
     counts = {
         "blocked": found[FindingType.BLOCK],
         "to delete": actions[Action.DELETE],
         "to recreate": actions[Action.RECREATE],
         "to rename": actions[Action.RENAME],
         "to abandon": actions[Action.ABANDON],
+        "CRD to apply" if applied_crds == 1 else "CRDs to apply": applied_crds,
         "to create": actions[Action.CREATE],
         "to change": actions[Action.CHANGE],
         "to patch ahead of Helm": len(ahead_of_helm),
         "to roll": found[FindingType.ROLL],
+        "with downtime": found[FindingType.DOWNTIME],
         "changed hook" if actions[Action.HOOK] == 1 else "changed hooks": actions[Action.HOOK],
         "with minor changes": len(relabelled),
     }
     parts = [f"{count} {words}" for words, count in counts.items() if count]
     if plan.follows_failure:
         parts.append(f"revision {plan.revision} to replace")
+    if not parts and plan.has_changes:
+        parts.append("pods to replace ahead of Helm")
     if not parts:
-        parts.append("pods to replace ahead of Helm" if plan.has_changes else "nothing to do")
-    if found[FindingType.HOLD]:
-        parts.append(f"{found[FindingType.HOLD]} held")
+        parts.append("no object changes" if plan.crds else "nothing to do")
+    if len(plan.crds) > applied_crds:
+        parts.append(f"{counted(len(plan.crds) - applied_crds, 'CRD')} not applied")
+    newly_held = len({each.resource for each in plan.departures if each.is_new})
+    if newly_held:
+        parts.append(f"{newly_held} newly held")
+    if found[FindingType.HOLD] > newly_held:
+        parts.append(f"{found[FindingType.HOLD] - newly_held} held")
     if found[FindingType.WARNING]:
         parts.append(counted(found[FindingType.WARNING], "warning"))
     return ", ".join(parts)
@@ -78,7 +95,7 @@ def comparison(plan: Plan) -> str:
 
 
 def folded_lines(plan: Plan, verbose: bool) -> Iterator[str]:
-    """One for each sort of thing that is not shown object by object."""
+    """One line for each sort of thing that is not shown object by object."""
 
     def names(labels: Iterable[str], most: int = _MOST_NAMES) -> str:
         return listed(labels, None if verbose else most)
@@ -103,61 +120,34 @@ def _version_label(change: FieldChange) -> str:
     return f"{change.field} is removed" if change.new is None else f"{change.field} {change.old} -> {change.new}"
 
 
+def crd_state(crd: CrdPlan) -> str:
+    state = "new in crds/" if crd.is_new else "changed in crds/"
+    effect = "this upgrade applies it, and no rollback undoes that" if crd.is_applied else "not applied by this upgrade"
+    return f"{state}; {effect}"
+
+
+def schema_change(crd: CrdPlan) -> str:
+    """Such as "its schema loses spec.size, and gains spec.sizes". It is empty if the schema stays."""
+    changes = {"loses": crd.removed, "gains": crd.added}
+    parts = [f"{verb} {listed(fields, _MOST_NAMES)}" for verb, fields in changes.items() if fields]
+    return f"its schema {', and '.join(parts) or 'changes'}" if parts or crd.schema_changes else ""
+
+
 def title(resource: Resource, plan: Plan) -> str:
     is_elsewhere = plan.namespace and resource.namespace not in ("", plan.namespace)
     return f"{resource.label} in {resource.namespace}" if is_elsewhere else resource.label
 
 
-def field_lines(plan: ObjectPlan) -> Iterator[str]:
+def field_lines(plan: ObjectPlan | CrdPlan) -> Iterator[str]:
     """Each changed field. The lines of a diff are indented below their field."""
-    is_new = plan.action in (Action.CREATE, Action.HOOK) and all(each.old is None for each in plan.fields)
+    is_created = isinstance(plan, ObjectPlan) and plan.action in (Action.CREATE, Action.HOOK)
+    is_new = is_created and all(each.old is None for each in plan.fields)
     for change in plan.fields:
-        aside = " (the first value is the cluster's)" if change.is_drift else ""
         if change.diff:
-            yield f"{change.field}:{aside}"
+            yield f"{change.field}:{LIVE_VALUE if change.is_drift else ''}"
             is_whole = change.old is None or change.new is None
-            yield from (f"  {_cut(line)}" for line in (change.diff[1:] if is_whole else change.diff))
+            yield from (f"  {cut(line)}" for line in (change.diff[1:] if is_whole else change.diff))
         elif is_new:
-            yield f"{change.field}: {_cut(_text(change.new))}"
+            yield f"{change.field}: {cut(value_text(change.new))}"
         else:
-            yield change_line(change) + aside
-
-
-def change_line(change: FieldChange | ShownChange) -> str:
-    old = _text(change.old)
-    new = _text(change.new)
-    if old == new:
-        return (
-            f"{change.field}: changes in a hidden part of {_cut(new)}"
-            if new != HIDDEN
-            else f"{change.field}: changes (hidden)"
-        )
-    if max(len(old), len(new)) > _LONGEST_VALUE:  # the part that differs must not be cut off
-        same = next(
-            (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), min(len(old), len(new))
-        )
-        start = same - _LONGEST_VALUE // 4
-        if start > 0:
-            old = "..." + old[start:]
-            new = "..." + new[start:]
-    return f"{change.field}: {_cut(old)} -> {_cut(new)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
-def listed(names: Iterable[str], most: int | None) -> str:
-    distinct = list(dict.fromkeys(names))
-    shown = distinct[:most]
-    return ", ".join(shown) + (f" and {len(distinct) - len(shown)} more" if shown != distinct else "")
-
-
-def _text(value: Any) -> str:
-    if value is None:
-        return "(unset)"
-    return HIDDEN if value == HIDDEN else json.dumps(value, ensure_ascii=False)
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
+            yield change_line(change)

@@ -1,12 +1,16 @@
-"""The fields of a manifest that a live object lacks, or has with another value."""
+"""Compares a manifest with what the API server stores for it.
+
+The server respells quantities, fills in defaults, drops empty values and prunes the fields that a CRD lacks.
+"""
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from postrender.manifest.pointer import Object, get_map, join
-from postrender.manifest.quantity import quantity
+from postrender.manifest.differences import item_names
+from postrender.manifest.pointer import Item, Object, Path, field_name, get_map, join
 from postrender.manifest.resource import Resource
 from postrender.manifest.scalars import decode_base64
 from postrender.manifest.stored_fields import (
@@ -25,30 +29,54 @@ _COMPARED_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 _CONTENT_KEYS = {"ConfigMap": ("data", "binaryData"), "Secret": ("data", "stringData")}
 # How far an item without a key is looked for from its own position. The limit keeps the time linear.
 _FARTHEST_MOVE = 100
+_OF_EVERY_OBJECT = ("apiVersion", "kind", "metadata")
+_QUANTITY = re.compile(r"([-+]?[0-9.]{1,30}(?:[eE][-+]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE]|)")
+_UNITS = {
+    "": Fraction(1),
+    **{unit: Fraction(1, 1000**power) for power, unit in enumerate("mun", 1)},
+    **{unit: Fraction(1000**power) for power, unit in enumerate("kMGTPE", 1)},
+    **{f"{unit}i": Fraction(1024**power) for power, unit in enumerate("KMGTPE", 1)},
+}
+
+
+def quantity(value: Any) -> Any:
+    """Reads a quantity, such as 500m or 1Gi, as a Fraction. Any other value is returned as it is."""
+    match = _QUANTITY.fullmatch(str(value))
+    try:
+        return Fraction(match[1]) * _UNITS[match[2]] if match else value
+    except ValueError:
+        return value
 
 
 class MissingField(NamedTuple):
-    name: str  # safe to print, such as spec.containers[name=main].image
+    """A field of a manifest that the live object lacks, or has with another value."""
+
+    path: Path
     pointer: str  # into the manifest
     live_pointer: str  # into the live object; a list item that it lacks has the index `-`
     wanted: Any  # may be secret
     found: Any  # may be secret; None if the live object lacks the field
 
+    @property
+    def name(self) -> str:
+        return field_name(self.path)
+
 
 class _Place(NamedTuple):
-    name: str = ""
+    """Where a comparison is, in the manifest and in the live object."""
+
+    path: Path = ()
     pointer: str = ""
     live_pointer: str = ""
     parent: str = ""
     key: str = ""
 
     def child(self, key: str) -> "_Place":
-        name = f"{self.name}.{key}" if self.name else key
-        return _Place(name, join(self.pointer, key), join(self.live_pointer, key), self.key, key)
+        return _Place((*self.path, key), join(self.pointer, key), join(self.live_pointer, key), self.key, key)
 
-    def item(self, label: str | int, index: int, live_index: int | str) -> "_Place":
+    def item(self, name: str, index: int, live_index: int | str) -> "_Place":
         return self._replace(
-            name=f"{self.name}[{label}]",
+            path=(*self.path, Item(name)),
             pointer=join(self.pointer, index),
             live_pointer=join(self.live_pointer, live_index),
         )
@@ -59,11 +87,14 @@ class _Place(NamedTuple):
         return next((entry for entry in entries if entry in table), "")
 
     def missing(self, wanted: Any, found: Any) -> MissingField:
-        return MissingField(self.name, self.pointer, self.live_pointer, wanted, found)
+        return MissingField(self.path, self.pointer, self.live_pointer, wanted, found)
 
 
 def missing_fields(manifest: Object, live: Object) -> list[MissingField]:
-    """What only the live object has does not count, and neither does a null in the manifest or its status."""
+    """The fields of a manifest that the live object lacks, or has with another value.
+
+    What only the live object has does not count, and neither does a null in the manifest or its status.
+    """
     resource = Resource(manifest)
     content_keys = () if resource.group else _CONTENT_KEYS.get(resource.kind, ())
     skipped = ("apiVersion", "kind", "status", *content_keys)
@@ -83,7 +114,7 @@ def _missing_content(resource: Resource, live: Resource, content_keys: tuple[str
     for file, key in holders.items():
         if resource.data[key][file] is not None and wanted[file] != found.get(file):
             live_pointer = join("/data" if resource.kind == "Secret" else f"/{key}", file)
-            yield MissingField(f"{key}.{file}", join(f"/{key}", file), live_pointer, wanted[file], found.get(file))
+            yield MissingField((key, file), join(f"/{key}", file), live_pointer, wanted[file], found.get(file))
 
 
 class _Comparison:
@@ -151,25 +182,58 @@ class _Comparison:
         if place.entry_in(LAST_WINS):
             items = list(dict(items).items())
             positions = {label: indexes[-1:] for label, indexes in positions.items()}
+        names = item_names(wanted, place.path)
         for label, index in items:
             candidates = positions.get(label, [])[:_FARTHEST_MOVE]
-            attempts = (list(self.of(wanted[index], found[at], place.item(label, index, at))) for at in candidates)
-            yield from min(attempts, key=len, default=[place.item(label, index, "-").missing(wanted[index], None)])
+            attempts = (
+                list(self.of(wanted[index], found[at], place.item(names[index], index, at))) for at in candidates
+            )
+            yield from min(
+                attempts, key=len, default=[place.item(names[index], index, "-").missing(wanted[index], None)]
+            )
 
     def _by_content(self, wanted: list[Any], found: list[Any], place: _Place) -> Iterator[MissingField]:
         """Each item has to be within one of the live items, to which others may have added."""
+        names = item_names(wanted, place.path)
         for index, item in enumerate(wanted):
             nearby = range(max(index - _FARTHEST_MOVE, 0), min(index + _FARTHEST_MOVE, len(found)))
             candidates = sorted(nearby, key=lambda at: at != index)
             if item is None or any(not any(self.of(item, found[at], place)) for at in candidates):
                 continue
             if len(wanted) == len(found):
-                yield from self.of(item, found[index], place.item(index, index, index))
+                yield from self.of(item, found[index], place.item(names[index], index, index))
             else:
-                yield place.item(index, index, "-").missing(item, None)
+                yield place.item(names[index], index, "-").missing(item, None)
 
 
 def _in_thousandths(value: Any) -> Any:
     """The server rounds a quantity up to a thousandth."""
     amount = quantity(value)
     return math.ceil(amount * 1000) if isinstance(amount, Fraction) else value
+
+
+def pruned_fields(resource: Object, schema: Object) -> set[str]:
+    """The fields of a custom resource that the server drops, because its CRD's schema does not name them.
+
+    Each is written like `spec.rules[].name`. The keys of a map are shown as `*`.
+    """
+    return set(_pruned(resource, schema | {"x-kubernetes-embedded-resource": True}, "", keeps_unknown=False))
+
+
+def _pruned(value: Any, schema: Object, path: str, keeps_unknown: bool) -> Iterator[str]:
+    keeps_unknown = keeps_unknown or bool(schema.get("x-kubernetes-preserve-unknown-fields"))
+    if isinstance(value, list):
+        for item in value:
+            yield from _pruned(item, get_map(schema, "/items"), f"{path}[]", keeps_unknown)
+    if not isinstance(value, dict):
+        return
+    properties = get_map(schema, "/properties")
+    for key, child in value.items():
+        if key in _OF_EVERY_OBJECT and schema.get("x-kubernetes-embedded-resource"):
+            continue
+        if key in properties:
+            yield from _pruned(child, properties[key] or {}, f"{path}.{key}", keeps_unknown=False)
+        elif schema.get("additionalProperties") not in (None, False):
+            yield from _pruned(child, get_map(schema, "/additionalProperties"), f"{path}.*", keeps_unknown=False)
+        elif not keeps_unknown:
+            yield f"{path}.{key}".removeprefix(".")
