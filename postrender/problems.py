@@ -65,6 +65,7 @@ class Cause(Enum):
 
     DATA_LOSS = auto()
     PENDING_REVISION = auto()
+    UNSAFE_RENAME = auto()
     OTHER = auto()
 
 

@@ -28,8 +28,7 @@ if TYPE_CHECKING:
 
 _MODULES_OF_AN_UPGRADE = (
     "filters.checksums.adoption", "filters.checksums.rolls", "filters.checksums.string_data",
-    "filters.hostpaths.workloads", "helm.live_release", "recreate.unfinished", "upgrade.failed_recreates",
-    "upgrade.helm_refusals.checks", "upgrade.review",
+    "filters.hostpaths.workloads", "upgrade.decide", "upgrade.helm_checks",
 )  # fmt: skip
 
 

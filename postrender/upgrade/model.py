@@ -13,7 +13,7 @@ from postrender.manifest.differences import FieldChange
 from postrender.manifest.pointer import Object, get
 from postrender.manifest.resource import STRATEGY, Resource
 from postrender.manifest.stream import Stream
-from postrender.problems import Fix, Problem, by_strategy
+from postrender.problems import Cause, Fix, Problem, by_strategy
 from postrender.redact.redactor import Redactor, redactor_for
 
 if TYPE_CHECKING:
@@ -254,8 +254,8 @@ class Review:
 
     def findings_among(self, choose: Callable[[list[Finding]], list[Finding]]) -> list[Finding]:
         """Hides secrets only in the findings that will be shown, since that may cost requests."""
-        blocked = {problem.resource for problem in self.problems if problem.blocks}
-        edits = [edit for edit in self.edits if not (isinstance(edit, Rename) and edit.resource in blocked)]
+        stopped = {problem.resource for problem in self.problems if problem.cause is Cause.UNSAFE_RENAME}
+        edits = [edit for edit in self.edits if not (isinstance(edit, Rename) and edit.resource in stopped)]
         steps: list[Edit | Recreate | Patch | Problem] = [*edits, *self.recreates, *self.patches, *self.problems]
         deletions = (
             Finding(FindingType.DELETE, resource, "the chart no longer has it, so Helm deletes it")

@@ -17,7 +17,7 @@ from postrender.manifest.pods import terms
 from postrender.manifest.pointer import Object, dotted, find, get_int, get_map, get_text, join, parent
 from postrender.manifest.resource import ORIGINAL_NAME, Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
-from postrender.problems import Fix, Problem, warning
+from postrender.problems import Cause, Fix, Problem, warning
 from postrender.upgrade.commands import commands_of
 from postrender.upgrade.immutable_fields import immutable_values
 from postrender.upgrade.model import SELECTOR, Record, Rename, Review
@@ -141,7 +141,7 @@ def _replaces_deployed(record: Record) -> bool:
 
 def _stop(record: Record, message: str, fixes: tuple[Fix, ...]) -> Problem:
     changes = next((edit.changes for edit in record.edits if isinstance(edit, Rename)), ())
-    return Problem(record.resource, message, changes, fixes=fixes)
+    return Problem(record.resource, message, changes, fixes=fixes, cause=Cause.UNSAFE_RENAME)
 
 
 def _own_breakages(record: Record) -> Iterator[_Breakage]:

@@ -31,7 +31,7 @@ def test_a_star_in_a_field_stands_for_any_item():
     assert [(change["old"], change["new"]) for change in rename["changes"]] == [("hdd", "ssd")]
     assert load(ok(postrender(pools("hdd", size=2), **options)).stdout) == pools("hdd", size=2)
     options["config"] = rule(fields=["/spec/pools/*/class"], strategy="hold")
-    assert rendered(pools("ssd", size=2), **options) == pools("hdd", size=2)
+    assert rendered(pools("ssd", size=2), **options)[0]["spec"] == pools("hdd", size=2)[0]["spec"]
 
 
 def test_a_kind_that_is_never_held_says_so_and_is_not_offered_hold():

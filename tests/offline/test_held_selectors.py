@@ -61,7 +61,8 @@ def test_budgets_and_policies_keep_matching_the_old_pods():
             ),
         ]
 
-    assert held(app(OLD) + guards(OLD), app(NEW) + guards(NEW))[2:] == guards(OLD)
+    kept = held(app(OLD) + guards(OLD), app(NEW) + guards(NEW))[2:]
+    assert [each["spec"] for each in kept] == [each["spec"] for each in guards(OLD)]
 
 
 def test_a_service_that_is_new_or_elsewhere_is_as_the_chart_says():

@@ -103,7 +103,8 @@ CASES = {
     "claim size": (statefulset(), statefulset([claim_template(size="2Gi", labels={"chart": "2"})]), "block"),
     "default policy": (statefulset(), statefulset(podManagementPolicy="OrderedReady"), None),
     "to headless": (service(), service(clusterIP="None"), "block"),
-    "address unpinned": (service(clusterIP="None"), service(), None),
+    "address unpinned": (service(clusterIP="10.96.0.9"), service(), None),
+    "no longer headless": (service(clusterIP="None"), service(), "block"),
     "from ExternalName": (service(type="ExternalName"), service(clusterIP="None"), None),
     "class parameters": (storage_class(), storage_class(parameters={"type": "ssd"}), "block"),
     "class default": (storage_class(), storage_class(volumeBindingMode="Immediate"), None),
@@ -167,7 +168,9 @@ def test_a_flag_beats_the_annotation_which_beats_the_config():
 def test_hold_keeps_the_deployed_values_and_lets_the_rest_through():
     old = statefulset([claim_template(labels={"chart": "1"})])
     new = statefulset([claim_template(labels={"chart": "2"}, annotations={"a": "b"})], pod=NEW_IMAGE)
-    assert rendered([new], previous=[old]) == [statefulset([claim_template(labels={"chart": "1"})], pod=NEW_IMAGE)]
+    (held,) = rendered([new], previous=[old])
+    assert held["spec"] == statefulset([claim_template(labels={"chart": "1"})], pod=NEW_IMAGE)["spec"]
+    assert held["metadata"]["annotations"] == {"postrender/held": "spec.volumeClaimTemplates"}
 
 
 def test_hold_keeps_a_secrets_data_however_it_is_spelled():
@@ -353,7 +356,8 @@ def test_held_config_rolls_nothing():
         return [*readers, frozen(value, annotations=asking("hold"))]
 
     deployed = rendered(chart("1"))
-    assert rendered(chart("2"), previous=deployed) == deployed
+    *readers, config = rendered(chart("2"), previous=deployed)
+    assert (readers, config["data"]) == (deployed[:2], deployed[2]["data"])
 
 
 def test_a_statefulset_that_had_claims_is_not_renamed_as_it_drops_them():

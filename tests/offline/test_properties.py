@@ -7,7 +7,6 @@ import jsonpatch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from postrender.pipeline import process
 from support.commands import checksums
 from support.objects import configmap, reading, workload
 from support.styles import VALUES, WORDS, operations, styled
@@ -20,6 +19,7 @@ from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest import rewrite
 from postrender.manifest.parse import parse
 from postrender.manifest.stream import Stream
+from postrender.review import review
 
 
 def exactly(value):
@@ -28,7 +28,7 @@ def exactly(value):
 
 def post_render(text):
     stream = Stream(text)
-    result = process(stream, Context(Config({}, []), Settings(), Baseline(""), Revisions(Baseline(""), stream)))
+    result, _ = review(stream, Context(Config({}, []), Settings(), Baseline(""), Revisions(Baseline(""), stream)))
     return "".join(result.stream.render())
 
 
