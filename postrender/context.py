@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from postrender.config.load import Config
-from postrender.config.settings import Settings, Skippable
+from postrender.config.settings import Skippable
 from postrender.helm.command_line import CommandLine, Flag
 from postrender.helm.crds import CrdChange
 from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
+from postrender.options import Settings
 from postrender.problems import Fix
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """The error that users see."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class Error(Exception):
@@ -14,6 +13,8 @@ class MissingProgram(Error):
 
 def unknown(what: str, word: str, known: Iterable[str]) -> str:
     """The message for a word that is not among the known ones."""
+    from difflib import get_close_matches
+
     choices = sorted(known)
     close = get_close_matches(word, choices, n=1) or get_close_matches(word.lower(), choices, n=1)
     advice = f'did you mean "{close[0]}"?' if close else f"expected one of: {', '.join(choices)}"

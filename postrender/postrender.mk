@@ -21,8 +21,10 @@ _pr_check = $(if $(filter -n% --namespace% --kubeconfig% --kube-%,$(filter-out -
     $(error --force replaces objects and can lose data; use `make recreate`))
 
 _pr_helm = $(if $(filter-out helm,$(HELM)),$(call _pr_option,--helm,$(HELM)))
+# Every target gets POSTRENDER_FLAGS, but not every command takes every option.
+_pr_shared = $(if $(strip $(POSTRENDER_FLAGS)),--ignore-unused $(POSTRENDER_FLAGS))
 _pr_run = $(strip $(_pr_check)) $(POSTRENDER) $1 $(_pr_helm) \
-  $(call _pr_option,--namespace,$(NAMESPACE)) $(call _pr_option,--kube-context,$(KUBE_CONTEXT)) $(POSTRENDER_FLAGS)
+  $(call _pr_option,--namespace,$(NAMESPACE)) $(call _pr_option,--kube-context,$(KUBE_CONTEXT)) $(_pr_shared)
 _pr_with_chart = $(call _pr_run,$1 $(call _pr_required,RELEASE) $(call _pr_required,CHART)) \
   $(foreach file,$(VALUES),$(call _pr_option,--values,$(file))) $(HELM_FLAGS)
 _pr_verify = $(if $(strip $(VERIFY_FLAGS)),--verify-options=$(call _pr_quote,$(VERIFY_FLAGS)))

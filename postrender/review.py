@@ -133,6 +133,6 @@ def _check_with_release(review: Review, release: "LiveRelease") -> "Work | None"
 
 
 def _problems_for_fail_on(review: Review) -> list[Problem]:
-    types = review.context.settings.fail_on - {FindingType.BLOCK.value}
+    types = set(review.context.settings.fail_on) - {FindingType.BLOCK.value}
     failing = (each for each in review.findings if each.type.value in types)
     return [Problem(each.resource, f"--fail-on={each.type.value}: {each.message}", each.changes) for each in failing]

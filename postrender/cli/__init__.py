@@ -1,1 +1,1 @@
-"""The command line: arguments, one file for each command, and all that is printed."""
+"""Reads the command line, and starts the command that it names."""

@@ -1,209 +1,218 @@
-"""postrender's own command line, read by argparse into types."""
+"""Reads postrender's command line. A line such as `upgrade RELEASE CHART ...` also holds Helm's flags.
+
+argparse is not used here: it cannot share a line with Helm, and loading it would slow every short run.
+"""
 
 import os
-from argparse import Action
-from collections.abc import Iterator, Sequence
+import re
+import shlex
+from collections.abc import Container, Iterator
+from typing import NamedTuple
 
-from postrender.cli.helm_words import HelmWords, bare_words, split_off_helms
-from postrender.cli.options import Command, Output, Parsers, Shell, build_parsers, options_of, revision_number
-from postrender.config.settings import ObjectPattern, ServerSide, Settings, Skippable, StrategyOption
 from postrender.errors import Error, unknown
-from postrender.findings import FindingType
+from postrender.helm.command_line import CommandLine, Flag, is_known_switch, takes_next_word
+from postrender.options import FIELDS, OPTIONS, Command, Options, Output, option_of
+
+# The Helm command behind each of postrender's commands that take a RELEASE.
+_HELM_VERBS = {
+    Command.UPGRADE: "upgrade",
+    Command.PLAN: "upgrade",
+    Command.ROLLBACK: "rollback",
+    Command.TEMPLATE: "template",
+}
+# The final verify is about the release that Helm has just changed, and it must run.
+_NOT_IN_VERIFY_OPTIONS = (
+    "release", "namespace", "kube_context", "kubeconfig", "helm", "help", "version", "makefile", "completion",
+)  # fmt: skip
 
 
-class Arguments:
-    """The command, and an attribute for each option, with its default. argparse copies a list before it appends."""
+class Arguments(NamedTuple):
+    options: Options
+    helm_command: CommandLine | None  # what Helm is to run; None for a command that takes no RELEASE
 
-    release: str | None = None
-    previous: str | None = None
-    offline = False
-    namespace = ""
-    kube_context = ""
-    kubeconfig = ""
 
-    before: Sequence[str] = []
-    config: str | None = None
-    skip: Sequence[Skippable] = []
-    adopt = False
-    no_checksum: Sequence[ObjectPattern] = []
-    live_config_choice: bool | None = None  # the last of --live-config and --no-live-config
+class _Word(NamedTuple):
+    """A flag, with the next word if that is its value; or a bare word, such as a command or a name."""
 
-    profile: Sequence[str] = []
+    text: str
+    next_word: str | None = None
+    is_bare: bool = False
 
-    strategy: Sequence[StrategyOption] = []
-    allow_delete: Sequence[ObjectPattern] = []
-    always_rename = False
-    recreate = False
-    grow_claims = False
-    server_side: ServerSide | None = None
-    force_conflicts = False
-    take_ownership = False
-    yes = False
-    ask = False
-    upgrade_crds = False
-    helm: str | None = None
-    helm_words: HelmWords | None = None  # None unless the command runs Helm
-    verify_options = ""
-    revision: int | None = None
-    timeout = 300.0
+    @property
+    def flag(self) -> str:
+        return self.text[:2] if self.text[:2] in FIELDS else self.text.partition("=")[0]
 
-    fail_on: Sequence[FindingType] = []
-    report: str | None = None
-    quiet = False
-    capture: str | None = None
-    diff = False
-    verbose = False
-    exit_code = False
-    output = Output.TEXT
-    makefile = False
-    completion: Shell | None = None
-    version = False
-    help = False
+    @property
+    def value(self) -> str:
+        return self.text.removeprefix(self.flag).removeprefix("=") or self.next_word or ""
 
-    def __init__(self, words: list[str]) -> None:
-        parsers = _parsers_for(words)
-        known = options_of(*parsers.commands.values())
-        if command := _command_that_runs_helm(list(bare_words(words, known))):
-            words, self.helm_words = split_off_helms(words, options_of(parsers.commands[command]))
-        options, positional = _split(words, known)
-        self.command = _command(positional)
-        _check_options_fit(self.command, options, parsers)
-        self._parser = parsers.commands[self.command]
-        self._parser.parse_args(options, self)
-        shaping = options_of(parsers.shaping)
-        # A suggested command repeats these, so that it sees the same manifests.
-        self.shaping_words = [option for option in options if option.partition("=")[0] in shaping]
 
-        if self.helm_words and not self.help:
-            self._take_release(self.helm_words.names)
-        elif self.command is Command.PLAN and self.upgrade_crds:
+def parse(line: list[str]) -> Arguments:
+    words = list(_words(line, FIELDS))
+    bare = [word.text for word in words if word.is_bare]
+    command = next((each for each in _HELM_VERBS if bare[:1] == [each.value]), None)
+    if command and (command is not Command.PLAN or len(bare) > 2):  # with no RELEASE and CHART, a plan reads stdin
+        options, helm_command = _parse_with_helm(command, line)
+    else:
+        typed = [_long_form(word) for word in words if not word.is_bare]
+        options, helm_command = _options(_command(bare), typed), None
+        if options.upgrade_crds:
             raise Error("--upgrade-crds needs the chart: postrender plan RELEASE CHART --upgrade-crds")
-        sources = {"--previous": self.previous, "--release": self.release, "--offline": self.offline}
-        if len(chosen := [flag for flag, value in sources.items() if value]) > 1:
-            raise Error(f"{' and '.join(chosen)} exclude each other")
-        if self.command in (Command.RECREATE, Command.VERIFY) and not (self.release or self.help):
-            raise Error(f"{self.command.value} needs --release NAME")
-        self.config = self.config or os.environ.get("POSTRENDER_CONFIG")
-
-    def _take_release(self, names: list[str]) -> None:
-        if self.command is Command.ROLLBACK:
-            if not names:
-                raise Error("rollback needs RELEASE")
-            self.revision = revision_number(names[1], "rollback") if names[1:] else None
-        elif len(names) < 2:
-            raise Error(f"{self.command.value} needs RELEASE and CHART")
-        if self.release not in (None, names[0]):
-            raise Error("--release names another release than RELEASE does; leave it out")
-        if self.command is not Command.TEMPLATE:  # a render compares with a release only if it is asked to
-            self.release = names[0]
-
-    @property
-    def chart(self) -> str | None:
-        names = self.helm_words.names if self.helm_words and self.command is not Command.ROLLBACK else []
-        return names[1] if names[1:] else None
-
-    @property
-    def has_timeout(self) -> bool:
-        """Whether it was given, on the line or in the config. The defaults are attributes of the class."""
-        return "timeout" in vars(self)
-
-    @property
-    def live_config(self) -> bool:
-        return self.live_config_choice is True
-
-    @property
-    def forbids_recreate(self) -> bool:
-        """Whether --no-recreate is given, or `recreate: false` in the config. The default is the class's attribute."""
-        return vars(self).get("recreate") is False
-
-    def help_text(self) -> str:
-        return self._parser.format_help()
-
-    def settings(self) -> Settings:
-        return Settings(
-            skip=frozenset(self.skip),
-            hmac_key=os.fsencode(os.environ.get("POSTRENDER_HMAC_KEY", "")),
-            adopt=self.adopt,
-            no_checksum=tuple(self.no_checksum),
-            live_config=self.live_config_choice,
-            fail_on=frozenset(each.value for each in self.fail_on),
-            has_before=bool(self.before),
-            is_plan=self.command is Command.PLAN,
-            strategies=tuple(self.strategy),
-            allow_delete=tuple(self.allow_delete),
-            always_rename=self.always_rename,
-            recreate=self.recreate or self.command in (Command.RECREATE, Command.ROLLBACK),
-            grow_claims=self.grow_claims,
-        )
+    _check(options)
+    options = options._replace(
+        config=options.config or os.environ.get("POSTRENDER_CONFIG"),
+        hmac_key=os.fsencode(os.environ.get("POSTRENDER_HMAC_KEY", "")),
+        for_verify=_verify_options(options.verify_options),
+    )
+    return Arguments(options, helm_command)
 
 
-def _parsers_for(words: list[str]) -> Parsers:
-    """The commands' parsers take a twentieth of a short run to build, and Helm's usual call needs none of them."""
-    parsers = build_parsers(only_filter=True)
-    flags = options_of(parsers.commands[Command.FILTER]).keys() - {"-h", "--help"}
-    return parsers if all(word.partition("=")[0] in flags for word in words) else build_parsers()
-
-
-def _command_that_runs_helm(bare: list[str]) -> Command | None:
-    commands = [Command.UPGRADE, Command.ROLLBACK, Command.TEMPLATE]
-    if len(bare) > 2:  # with no RELEASE and CHART, it reads stdin
-        commands.append(Command.PLAN)
-    return next((command for command in commands if bare[:1] == [command.value]), None)
-
-
-def _split(words: list[str], known: dict[str, Action]) -> tuple[list[str], list[str]]:
-    """Returns the options, each as `--flag` or `--flag=value`, and the other words.
-
-    Options may stand before the command, where argparse would not hand them to that command's parser.
-    """
-    options: list[str] = []
-    positional: list[str] = []
-    rest = iter(words)
-    for word in rest:
-        if word == "--":
-            positional += rest
-        elif word.startswith("-") and word != "-":
-            options.append(_long_form(word, rest, known))
+def _words(line: list[str], own_flags: Container[str], helm_verb: str = "upgrade") -> Iterator[_Word]:
+    """Joins each flag with its value. A flag that is not among `own_flags` is read as Helm reads it."""
+    rest = iter(line)
+    for text in rest:
+        if text == "--":
+            yield from (_Word(each, is_bare=True) for each in rest)
+        elif text == "-" or not text.startswith("-"):
+            yield _Word(text, is_bare=True)
         else:
-            positional.append(word)
-    return options, positional
+            flag = _Word(text).flag
+            has_value = (
+                text == flag and option_of(flag).value if flag in own_flags else takes_next_word(helm_verb, text)
+            )
+            yield _Word(text, next(rest, None) if has_value else None)
 
 
-def _long_form(word: str, rest: Iterator[str], known: dict[str, Action]) -> str:
-    """Writes one option with its long flag and its value, which may be the next word."""
-    flag = word[:2] if word[:2] in known else word.partition("=")[0]
-    if " " in flag:
-        raise Error(f"{flag.split()[0]} and what follows came as one word; give each its own --post-renderer-args")
-    if flag not in known:
-        raise Error(unknown("option", flag, (each for each in known if each.startswith("--"))))
-    long_flag = known[flag].option_strings[-1]
-    attached = word.removeprefix(flag)
-    if known[flag].nargs == 0:
-        if attached:
-            raise Error(f"{long_flag} takes no value")
-        return long_flag
-    value = attached.removeprefix("=") if attached else next(rest, "")
-    is_another_option = value.startswith("--") or (not attached and value[:2] in known)
-    if not value or (is_another_option and long_flag != "--verify-options"):
-        raise Error(f"{long_flag} needs a value")
-    return f"{long_flag}={value}"
+def _long_form(word: _Word) -> str:
+    """Writes one of postrender's options as `--flag` or `--flag=value`."""
+    if " " in word.flag:
+        raise Error(f"{word.flag.split()[0]} and what follows came as one word; give each its own --post-renderer-args")
+    if word.flag not in FIELDS:
+        raise Error(unknown("option", word.flag, (flag for flag in FIELDS if flag.startswith("--"))))
+    option = option_of(word.flag)
+    flag = option.flag if word.flag == option.short else word.flag
+    if not option.value:
+        if word.text != word.flag:
+            raise Error(f"{flag} takes no value")
+        return flag
+    is_another_option = word.value.startswith("--") or (word.next_word or "")[:2] in FIELDS
+    if not word.value or (is_another_option and option.value != "OPTIONS"):
+        raise Error(f"{flag} needs a value")
+    return f"{flag}={word.value}"
 
 
-def _check_options_fit(command: Command, options: list[str], parsers: Parsers) -> None:
-    accepted = options_of(parsers.commands[command])
-    for flag in (option.partition("=")[0] for option in options):
-        if flag not in accepted:
-            takers = (each.value for each, parser in parsers.commands.items() if flag in options_of(parser))
-            *others, last = sorted(takers)
-            raise Error(f"{flag} is only for {', '.join(others)}{' and ' if others else ''}{last}")
-
-
-def _command(positional: list[str]) -> Command:
-    if not positional:
+def _command(bare: list[str]) -> Command:
+    if not bare:
         return Command.FILTER
-    if positional[0] not in (names := [command.value for command in Command if command is not Command.FILTER]):
-        raise Error(unknown("command", positional[0], names))
-    if len(positional) > 1:
-        other_form = ", unless you give both RELEASE and CHART" if positional[0] == Command.PLAN.value else ""
-        raise Error(f'unexpected argument "{positional[1]}"; manifests come on stdin{other_form}')
-    return Command(positional[0])
+    names = [command.value for command in Command if command is not Command.FILTER]
+    if bare[0] not in names:
+        raise Error(unknown("command", bare[0], names))
+    if bare[1:]:
+        other_form = ", unless you give both RELEASE and CHART" if bare[0] == Command.PLAN.value else ""
+        raise Error(f'unexpected argument "{bare[1]}"; manifests come on stdin{other_form}')
+    return Command(bare[0])
+
+
+def _options(command: Command, typed: list[str]) -> Options:
+    """Refuses an option that the command would not act on."""
+    unused = [word for word in typed if command not in option_of(word).commands]
+    if unused and OPTIONS["ignore_unused"].flag not in typed:
+        *others, last = sorted(each.value for each in option_of(unused[0]).commands)
+        takers = f"{', '.join(others)} and {last}" if others else last
+        raise Error(f"{unused[0].partition('=')[0]} is only for {takers}")
+    # These commands exist to recreate, and they ask first. So a `recreate: false` in the config does not count.
+    implied = [OPTIONS["recreate"].flag] if command in (Command.RECREATE, Command.ROLLBACK) else []
+    return Options(command=command).adding([*implied, *(word for word in typed if word not in unused)])
+
+
+def _check(options: Options) -> None:
+    sources = {"--previous": options.previous, "--release": options.release, "--offline": options.offline}
+    if len(chosen := [flag for flag, value in sources.items() if value]) > 1:
+        raise Error(f"{' and '.join(chosen)} exclude each other")
+    if options.command in (Command.RECREATE, Command.VERIFY) and not (options.release or options.help):
+        raise Error(f"{options.command.value} needs --release NAME")
+    if options.command is Command.VERIFY and options.output is Output.MARKDOWN:
+        raise Error("--output markdown is only for plan; verify takes text or json")
+
+
+def _verify_options(text: str) -> tuple[str, ...]:
+    try:
+        words = list(_words(shlex.split(text), FIELDS))
+    except ValueError:
+        raise Error("--verify-options has a quote that is not closed, or ends in a backslash") from None
+    try:
+        typed = [_long_form(word) for word in words if not word.is_bare]
+        if len(typed) < len(words):
+            raise Error("only options are allowed")
+        options = _options(Command.VERIFY, typed)
+        if name := next((name for name in _NOT_IN_VERIFY_OPTIONS if name in options.given), None):
+            raise Error(f"{OPTIONS[name].flag} cannot be for the final verify alone")
+        _check(options._replace(release="any"))
+    except Error as error:
+        raise Error(f"in --verify-options, {error}") from None
+    return options.typed
+
+
+def _parse_with_helm(command: Command, line: list[str]) -> Arguments:
+    """Reads a line such as `upgrade RELEASE CHART ...`. What is not postrender's goes to Helm."""
+    verb = _HELM_VERBS[command]
+    own_flags = {flag for option in OPTIONS.values() if not option.is_helms for flag in option.flags}
+    if command is not Command.PLAN:  # `helm upgrade` has an --output too
+        own_flags -= set(OPTIONS["output"].flags)
+    words = list(_words(line, own_flags, verb))
+    typed = [_long_form(word) for word in words if not word.is_bare and word.flag in own_flags]
+    helm = _helm_command(verb, words, own_flags)
+
+    # Helm takes only one post-renderer, which has to be postrender. So postrender runs the user's.
+    program, arguments = helm.value(Flag.POST_RENDERER), helm.values(Flag.POST_RENDERER_ARGS)
+    if program and os.path.basename(program) != "postrender":
+        if command is Command.ROLLBACK:
+            raise Error("a rollback renders nothing, so it takes no --post-renderer")
+        options = _options(command, typed)._replace(post_renderer=(program, *arguments))
+    else:
+        options = _options(command, [*map(_long_form, _words(arguments, FIELDS)), *typed])
+    helm = helm.without(Flag.POST_RENDERER, Flag.POST_RENDERER_ARGS)
+    return Arguments(options if options.help else _with_names(options, helm.names), helm)
+
+
+def _helm_command(verb: str, words: list[_Word], own_flags: Container[str]) -> CommandLine:
+    """The names and Helm's flags. A word after the names is the value of a flag that postrender does not know."""
+    bare: list[str] = []
+    flags: list[str] = []
+    follows_unknown_flag = has_doubtful_name = False
+    for word in words:
+        is_helms_flag = not word.is_bare and word.flag not in own_flags
+        if is_helms_flag:
+            if word.next_word is None and takes_next_word(verb, word.text):
+                raise Error(f"{word.text} needs a value")
+            flags += [word.text] if word.next_word is None else [word.text, word.next_word]
+        elif word.is_bare and len(bare) < 3:
+            bare.append(word.text)
+            has_doubtful_name |= follows_unknown_flag
+        elif word.is_bare:
+            if has_doubtful_name or not follows_unknown_flag:
+                raise Error("there are too many arguments; give a flag its value as --flag=value")
+            flags[-1] += f"={word.text}"
+        follows_unknown_flag = is_helms_flag and not (word.value or word.next_word == "" or is_known_switch(word.text))
+    if any(name.startswith("-") for name in bare):
+        raise Error("the name of a release or a chart cannot start with a dash")
+    return CommandLine([verb, *bare[1:], *flags])
+
+
+def _with_names(options: Options, names: list[str]) -> Options:
+    """Takes the release and the revision from RELEASE CHART or RELEASE REVISION."""
+    command = options.command
+    if command is Command.TEMPLATE and len(names) == 1:  # Helm makes up a release's name
+        return options
+    if command is Command.ROLLBACK:
+        if not names:
+            raise Error("rollback needs RELEASE")
+        if names[1:] and not re.fullmatch(r"0|[1-9][0-9]{0,8}", names[1]):
+            raise Error("rollback takes a revision's number")
+        options = options._replace(revision=int(names[1]) if names[1:] else None)
+    elif len(names) < 2:
+        raise Error(f"{command.value} needs RELEASE and CHART")
+    if options.release not in (None, names[0]):
+        raise Error("--release names another release than RELEASE does; leave it out")
+    # A template is compared with a release only if --release asks for that.
+    return options if command is Command.TEMPLATE else options._replace(release=names[0])

@@ -3,7 +3,9 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING
 
 from postrender import __version__
@@ -13,7 +15,8 @@ from postrender.output.streams import debug, tell, write_out
 
 if TYPE_CHECKING:
     from postrender.cli.arguments import Arguments
-    from postrender.cli.invocation import Invocation
+    from postrender.options import Options
+    from postrender.run import Run
 
 _OPTIONS_THAT_ONLY_PRINT = ("help", "version", "makefile", "completion")
 
@@ -25,11 +28,15 @@ def run() -> None:
 
 
 def main(words: list[str]) -> int:
+    return reporting_errors(partial(_parse_and_dispatch, words))
+
+
+def reporting_errors(action: Callable[[Caller | None], int]) -> int:
+    """Runs the action with the Helm that has called us, if there is one, and returns the exit code."""
     caller = None
     try:
         caller = find_caller()
-        with ExitStack() as cleanup:
-            return _dispatch(words, caller, cleanup)
+        return action(caller)
     except BrokenPipeError:
         return 141
     except KeyboardInterrupt:
@@ -51,80 +58,64 @@ def main(words: list[str]) -> int:
     return 2
 
 
-def _dispatch(words: list[str], caller: Caller | None, cleanup: ExitStack) -> int:
-    """Runs the command, and returns its exit code."""
-    # Imported here, so that `main` turns a broken installation into a message.
-    from postrender.cli.arguments import Arguments
-    from postrender.cli.invocation import Invocation
-    from postrender.cli.options import Command
+def _parse_and_dispatch(words: list[str], caller: Caller | None) -> int:
+    from postrender.cli.arguments import parse  # imported here, so that a broken installation gets a message
 
-    arguments = Arguments(words)
-    command = arguments.command
-    invocation = Invocation(arguments, caller, cleanup)
-    asked = next((f"--{name}" for name in _OPTIONS_THAT_ONLY_PRINT if getattr(arguments, name)), None)
-    if _is_helms_post_renderer(caller) and (asked or command is not Command.FILTER):
-        word = asked if command is Command.FILTER else command.value
+    return dispatch(parse(words), caller)
+
+
+def dispatch(arguments: "Arguments", caller: Caller | None) -> int:
+    from postrender.options import Command
+    from postrender.run import Run
+
+    options, helm_command = arguments
+    is_filter = options.command is Command.FILTER
+    asked = next((f"--{name}" for name in _OPTIONS_THAT_ONLY_PRINT if getattr(options, name)), None)
+    if caller and caller.runs_us_as_post_renderer and (asked or not is_filter):
+        word = asked if is_filter else options.command.value
         raise Error(f"{word} cannot run as Helm's post-renderer; run it on its own")
     if asked:
-        write_out([_text_asked_for(arguments)])
+        write_out([_text_asked_for(options)])
         return 0
     if is_helm_4_command():
-        from postrender.cli.with_helm.signals import terminate_with_parent
+        from postrender.commands.signals import terminate_with_parent
 
         terminate_with_parent()
-    if arguments.helm_words:
-        return _run_with_helm(invocation)
-    if arguments.helm:
-        from postrender.cli.with_helm.program import HelmProgram
-
-        HelmProgram(arguments.helm).use_for_reading()
-    if command is Command.VERIFY:
-        from postrender.cli.verify import verify
-
-        return verify(invocation)
-    if command is Command.RECREATE:
-        from postrender.cli.recreate import recreate
-
-        return recreate(invocation)
-    if command is Command.PLAN:
-        from postrender.cli.plan import plan
-
-        return plan(invocation)
-    if not arguments.capture:
-        invocation.start_reading()  # before the import, so that Helm and kubectl work meanwhile
-    from postrender.cli.filter import filter_manifests
-
-    return filter_manifests(invocation)
+    with ExitStack() as cleanup:
+        return _run_command(Run(options, helm_command, caller if is_filter else None, cleanup))
 
 
-def _is_helms_post_renderer(caller: Caller | None) -> bool:
-    if not (caller and caller.is_helm_binary and caller.pid == os.getppid()):
-        return False
-    return caller.line.positional[:1] != ["postrender"]  # `helm postrender` runs us as a command
+def _run_command(run: "Run") -> int:
+    """Each command is imported only when it runs, since imports are most of a short run."""
+    from postrender.options import Command
+
+    if not run.runs_helm:
+        run.start_reading()  # Helm and kubectl work during the import
+    match run.typed.command:
+        case Command.FILTER:
+            from postrender.commands.filter import filter_manifests as command
+        case Command.UPGRADE:
+            from postrender.commands.upgrade import upgrade as command
+        case Command.ROLLBACK:
+            from postrender.commands.rollback import rollback as command
+        case Command.TEMPLATE:
+            from postrender.commands.template import template as command
+        case Command.PLAN:
+            from postrender.commands.plan import plan as command
+        case Command.RECREATE:
+            from postrender.commands.recreate import recreate as command
+        case Command.VERIFY:
+            from postrender.commands.verify import verify as command
+    return command(run)
 
 
-def _run_with_helm(invocation: "Invocation") -> int:
-    from postrender.cli.options import Command
-    from postrender.cli.with_helm.preview import plan_chart, template
-    from postrender.cli.with_helm.rollback import rollback
-    from postrender.cli.with_helm.upgrade import upgrade
+def _text_asked_for(options: "Options") -> str:
+    from postrender.cli.help import completion_script, help_text
 
-    commands = {
-        Command.UPGRADE: upgrade,
-        Command.ROLLBACK: rollback,
-        Command.TEMPLATE: template,
-        Command.PLAN: plan_chart,
-    }
-    return commands[invocation.arguments.command](invocation)
-
-
-def _text_asked_for(arguments: "Arguments") -> str:
-    if arguments.help:
-        return arguments.help_text()
-    if arguments.version:
+    if options.help:
+        return help_text(options.command)
+    if options.version:
         return f"postrender {__version__}\n"
-    if arguments.completion:
-        from postrender.cli.completion import completion_script
-
-        return completion_script(arguments.completion)
+    if options.completion:
+        return completion_script(options.completion)
     return os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "postrender.mk") + "\n"

@@ -1,4 +1,4 @@
-"""The options that decide what is done to the manifests."""
+"""The types of the values that options and environment variables take."""
 
 import os
 import re
@@ -67,22 +67,6 @@ class StrategyOption(NamedTuple):
 
     def matches(self, resource: Resource) -> bool:
         return self.pattern.matches(resource)
-
-
-class Settings(NamedTuple):
-    strategies: tuple[StrategyOption, ...] = ()
-    allow_delete: tuple[ObjectPattern, ...] = ()
-    always_rename: bool = False
-    recreate: bool = False  # the user's consent to changes ahead of Helm
-    grow_claims: bool = False
-    skip: frozenset[Skippable] = frozenset()
-    hmac_key: bytes = b""
-    adopt: bool = False
-    no_checksum: tuple[ObjectPattern, ...] = ()
-    live_config: bool | None = None  # None if neither --live-config nor --no-live-config is given
-    fail_on: frozenset[str] = frozenset()  # types of findings
-    has_before: bool = False  # whether another post-renderer has run first
-    is_plan: bool = False  # a plan also runs the checks that cost requests and change nothing in the output
 
 
 def seconds(duration: str, what: str) -> float:

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from postrender.config.load import Config, Workload
-from postrender.config.settings import Settings, Skippable
+from postrender.config.settings import Skippable
 from postrender.context import Context
 from postrender.digests import CHECKSUM_PREFIX
 from postrender.errors import Error
@@ -16,6 +16,7 @@ from postrender.helm.revisions import Baseline, Revision, RevisionIndex, Revisio
 from postrender.manifest.pointer import strings
 from postrender.manifest.resource import ORIGINAL_NAME, Resource
 from postrender.manifest.stream import Stream
+from postrender.options import Settings
 
 if TYPE_CHECKING:
     from postrender.helm.release import Release

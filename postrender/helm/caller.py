@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from postrender.helm.command_line import CommandLine, Flag, Verb
 
+NOTHING_RENDERED = "# The chart renders nothing.\n"  # Helm 4 takes a post-renderer's empty output for a failure
 _MAX_ANCESTORS = 8
 # Lines of the build info that Go writes into every binary: "mod" is the main module, and "dep" is a dependency.
 _IS_HELM = b"\nmod\thelm.sh/helm/v"
@@ -32,6 +33,11 @@ class Caller(NamedTuple):
     @property
     def pid(self) -> int:
         return self.process.pid
+
+    @property
+    def runs_us_as_post_renderer(self) -> bool:
+        """Whether Helm has started us directly, and not as the command `helm postrender`."""
+        return self.is_helm_binary and self.pid == os.getppid() and self.line.positional[:1] != ["postrender"]
 
     def program_and_folder(self) -> tuple[str, str] | None:
         """The path of Helm's binary, and its working folder."""
@@ -57,9 +63,9 @@ def find_caller(parent: int | None = None) -> Caller | None:
     for process in _ancestors(parent):
         # Deploy scripts and helmfile take this flag too, so the flag alone proves nothing.
         if any(word.partition("=")[0] == Flag.POST_RENDERER.value for word in process.words[1:]):
-            is_helm_binary = _is_helm_binary(process.binary)
-            if is_helm_binary or _says_helm(process.words):
-                return Caller(process, CommandLine(process.words[1:]), is_helm_binary)
+            is_helm = _is_helm_binary(process.binary)
+            if is_helm or _says_helm(process.words):
+                return Caller(process, CommandLine(process.words[1:]), is_helm)
     return None
 
 
@@ -101,16 +107,21 @@ def _has_helms_name(path: str) -> bool:
     return bool(re.fullmatch(r"helm[-_.v0-9]*", os.path.basename(path)))
 
 
+def is_built_from_helm(path: str) -> bool:
+    """Whether the file is Helm itself, and no wrapper of it."""
+    return _binary_contains(path, _IS_HELM)
+
+
 def _is_helm_binary(path: str) -> bool:
     has_the_name = os.access(path, os.R_OK) and _has_helms_name(os.path.realpath(path))
-    return has_the_name or _binary_contains(path, _IS_HELM)
+    return has_the_name or is_built_from_helm(path)
 
 
 def _binary_contains(path: str, line: bytes) -> bool:
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return content.rfind(line) >= 0  # the build info is near the end
-    except OSError:
+    except (OSError, ValueError):  # mmap refuses an empty file
         return False
 
 

@@ -1,8 +1,12 @@
-"""Parses Helm's command line, the only place where a post-renderer can find the release, namespace and context."""
+"""Helm's command line: that of the Helm which runs postrender, or one that postrender runs Helm with.
+
+It is the only place where a post-renderer can find the release, namespace and context.
+"""
 
 import os
-from collections.abc import Container
-from copy import copy
+import re
+import shlex
+from collections.abc import Callable, Container
 from enum import Enum
 
 from postrender.errors import Error
@@ -26,6 +30,12 @@ _SHORT = {
 }  # fmt: skip
 # The values that turn a flag off. To Helm 3, `--dry-run=` is a real upgrade; Helm 4 refuses it.
 _OFF = ("", "false", "0", "f", "none", "hookonly")
+# The value of any other flag may be a secret.
+_SAFE_TO_PRINT = frozenset({
+    "--namespace", "--kube-context", "--kubeconfig", "--timeout", "--version", "--server-side", "--dry-run", "--wait",
+    "--output", "--values",
+})  # fmt: skip
+_LOGIN_IN_URL = r"(?<=://)[^/@]*@|\?.*"
 
 
 class Verb(Enum):
@@ -47,12 +57,14 @@ class Flag(Enum):
     FORCE = "--force"
     FORCE_CONFLICTS = "--force-conflicts"
     FORCE_REPLACE = "--force-replace"
+    HIDE_SECRET = "--hide-secret"
     IS_UPGRADE = "--is-upgrade"
     KUBECONFIG = "--kubeconfig"
     NAMESPACE = "--namespace"
     NO_HOOKS = "--no-hooks"
     OUTPUT_DIR = "--output-dir"
     POST_RENDERER = "--post-renderer"
+    POST_RENDERER_ARGS = "--post-renderer-args"
     ROLLBACK_ON_FAILURE = "--rollback-on-failure"
     SERVER = "--kube-apiserver"
     SERVER_SIDE = "--server-side"
@@ -65,11 +77,30 @@ class Flag(Enum):
 
 
 class CommandLine:
+    """The words after `helm`. It never changes; the methods that edit it return a copy."""
+
     def __init__(self, arguments: list[str]) -> None:
         self.positional, self.flags = _split(arguments, _FLAGS_WITH_VALUE)
         self.verb = next((verb for verb in Verb if self.positional[:1] == [verb.value]), None)
-        if self.verb is Verb.UPGRADE:  # elsewhere this flag is a switch
+        if self.positional[:1] in (["upgrade"], ["rollback"]):  # elsewhere this flag is a switch
             self.positional, self.flags = _split(arguments, _FLAGS_WITH_VALUE | {"--server-side"})
+
+    def __str__(self) -> str:
+        """The command, without the values that may be secret."""
+        words = ["helm", *self.positional]
+        for name, value in self.flags:
+            words.append(name if value is None else f"{name}={value if name in _SAFE_TO_PRINT else '...'}")
+        return shlex.join(re.sub(_LOGIN_IN_URL, "", word) for word in words)
+
+    @property
+    def names(self) -> list[str]:
+        """The words after the verb, such as RELEASE and CHART."""
+        return self.positional[1:]
+
+    @property
+    def flag_words(self) -> list[str]:
+        """Each flag as `--flag` or `--flag=value`."""
+        return [name if value is None else f"{name}={value}" for name, value in self.flags]
 
     def values(self, flag: Flag) -> list[str]:
         return ["true" if value is None else value for name, value in self.flags if name == flag.value]
@@ -95,11 +126,34 @@ class CommandLine:
     def reaches_cluster(self) -> bool:
         return self.changes_cluster or self.value(Flag.DRY_RUN) == "server" or self.is_on(Flag.VALIDATE)
 
+    @property
+    def is_atomic(self) -> bool:
+        """Whether Helm is asked to roll a failed upgrade back."""
+        return self.verb is Verb.UPGRADE and (self.is_on(Flag.ATOMIC) or self.is_on(Flag.ROLLBACK_ON_FAILURE))
+
     def with_flags(self, flags: list[str]) -> "CommandLine":
         """A copy with more flags at its end, each as `--flag` or `--flag=value`."""
-        line = copy(self)
-        line.flags = self.flags + _split(flags, ())[1]
-        return line
+        return _joined(self.positional, self.flags + _split(flags, ())[1])
+
+    def keeping(self, is_kept: Callable[[str], bool]) -> "CommandLine":
+        """A copy with only the flags whose long name passes the test."""
+        return _joined(self.positional, [(name, value) for name, value in self.flags if is_kept(name)])
+
+    def without(self, *flags: Flag) -> "CommandLine":
+        dropped = {flag.value for flag in flags}
+        return self.keeping(lambda name: name not in dropped)
+
+    def as_command(self, verb: str, *names: str) -> "CommandLine":
+        """Another command with the same flags."""
+        return _joined([verb, *names], self.flags)
+
+    def without_atomic(self) -> "CommandLine":
+        """A copy with which Helm only waits. Its own rollback cannot cross a recreate, so postrender rolls back."""
+        if not self.is_atomic:
+            return self
+        # The rollback removes what --cleanup-on-fail would, but only once the old objects are back.
+        line = self.without(Flag.ATOMIC, Flag.ROLLBACK_ON_FAILURE, Flag.CLEANUP_ON_FAIL)
+        return line if line.is_on(Flag.WAIT) else line.with_flags([Flag.WAIT.value])
 
     def release(self) -> str | None:
         """The release being upgraded, or None for an install or a plain template. Fails if the line is unclear."""
@@ -108,6 +162,26 @@ class CommandLine:
         if self.verb and len(self.positional) == 3:
             return self.positional[1]
         raise Error("cannot tell the release from Helm's command line; pass --post-renderer-args=--release=NAME")
+
+
+def takes_next_word(verb: str, flag: str) -> bool:
+    """Whether Helm reads the word after this flag, as it was typed, as the flag's value."""
+    return "value" not in CommandLine([verb, flag, "value"]).positional
+
+
+def is_known_switch(word: str) -> bool:
+    return word in {flag.value for flag in Flag} - _FLAGS_WITH_VALUE
+
+
+def is_connection_flag(name: str) -> bool:
+    is_about_cluster = name.startswith("--kube") and name != "--kube-version"
+    return is_about_cluster or name in (Flag.NAMESPACE.value, "--qps", "--burst-limit")
+
+
+def _joined(positional: list[str], flags: list[tuple[str, str | None]]) -> CommandLine:
+    line = CommandLine(["--", *positional])
+    line.flags = flags
+    return line
 
 
 def _split(words: list[str], takes_value: Container[str]) -> tuple[list[str], list[tuple[str, str | None]]]:

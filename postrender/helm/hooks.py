@@ -5,7 +5,6 @@ from functools import cached_property
 
 from postrender.errors import Error
 from postrender.helm.command_line import CommandLine
-from postrender.helm.dry_run import dry_run_release
 from postrender.helm.hook_scripts import deletes
 from postrender.helm.program import Helm
 from postrender.manifest.pointer import find
@@ -48,7 +47,7 @@ class PreUpgradeHooks:
 def render_hooks(helm: Helm, line: CommandLine, namespace: str) -> Stream | None:
     """Helm 3 sends a post-renderer no hooks, so its command runs once more, as a dry run."""
     try:
-        release = dry_run_release(helm, line, namespace)
+        release = helm.dry_run(line, namespace)
     except Error:
         return None
     if not release:

@@ -9,7 +9,7 @@ from postrender.errors import Error
 from postrender.files import write_private
 from postrender.kube.connection import Connection
 from postrender.kube.processes import Child, Children
-from postrender.manifest.pointer import Object, get_map
+from postrender.manifest.pointer import Object, get_map, get_text
 
 
 class Proxy:
@@ -24,7 +24,17 @@ class Proxy:
             kubeconfigs = _user_with_token(connection, children) + os.pathsep + kubeconfigs
             options.append("--user=postrender")
         self._child = _start_kubectl(connection, kubeconfigs, children, "proxy", *options)
+        self._children = children
+        self._target = connection, connection.kubeconfigs
         self._listens = False
+
+    def serves(self, connection: Connection) -> bool:
+        """Whether it leads to this cluster, and no signal has ended it."""
+        was_killed = (self._child.process.poll() or 0) < 0
+        return not was_killed and self._target == (connection, connection.kubeconfigs)
+
+    def close(self) -> None:
+        self._children.end(self._child)
 
     def wait_until_it_listens(self) -> None:
         if self._listens:
@@ -36,7 +46,14 @@ class Proxy:
         self._listens = True
 
 
-def kubeconfig_in_use(connection: Connection, children: Children, *flags: str) -> Object:
+def server_and_context(connection: Connection, children: Children) -> tuple[str, str]:
+    """The server's address and the context's name."""
+    view = _kubeconfig_in_use(connection, children)
+    server = connection.server or get_text(view, "/clusters/0/cluster/server") or "in-cluster"
+    return server, get_text(view, "/contexts/0/name") or "none"
+
+
+def _kubeconfig_in_use(connection: Connection, children: Children, *flags: str) -> Object:
     """The connection's context, cluster and user. Empty if there is no kubeconfig."""
     arguments = ("config", "view", "--minify", "--output=json", *flags)
     child = _start_kubectl(connection, connection.kubeconfigs, children, *arguments)
@@ -55,7 +72,7 @@ def no_answer(who: str) -> str:
 def _user_with_token(connection: Connection, children: Children) -> str:
     """Writes one more kubeconfig, since kubectl takes a token only there or on its public command line."""
     # Helm keeps the rest of the user, and a client certificate or an `as` decides who that is.
-    user = get_map(kubeconfig_in_use(connection, children, "--raw", "--flatten"), "/users/0/user")
+    user = get_map(_kubeconfig_in_use(connection, children, "--raw", "--flatten"), "/users/0/user")
     users = [{"name": "postrender", "user": user | {"token": connection.token}}]
     file = os.path.join(children.folder, "token")
     write_private(file, json.dumps({"apiVersion": "v1", "kind": "Config", "users": users}))

@@ -10,7 +10,6 @@ from postrender.config.settings import ServerSide
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.command_line import Flag, Verb
-from postrender.helm.dry_run import dry_run_release
 from postrender.helm.program import HelmFailed
 from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.errors import ApiError, Reason
@@ -164,7 +163,7 @@ def _refused_by_dry_run(
     stored = None
     try:
         if _finds_helms_files(release):
-            stored = dry_run_release(release.helm, release.line, release.owner.namespace)
+            stored = release.helm.dry_run(release.line, release.owner.namespace)
     except Error as error:
         if isinstance(error, HelmFailed) and not has_users_edits:
             message = "Helm's own dry run of this upgrade fails. Its message may quote a Secret, so it is not shown"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from postrender.config.load import Config, Workload
 from postrender.config.rules import SPEC_REPLICAS, Scope
-from postrender.config.settings import Settings
 from postrender.filters.checksums.dependencies import UPGRADE_HOOKS, Dependency, Sources, wants_checksums
 from postrender.filters.checksums.history import Recorded
 from postrender.filters.checksums.live_sources import is_checksum_of, needs_other_key, read_live
@@ -24,6 +23,7 @@ from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import Object, get_int, get_list, get_map, get_text, is_within
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stored_fields import TYPED_GROUPS
+from postrender.options import Settings
 
 
 class DriftType(Enum):

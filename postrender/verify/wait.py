@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from postrender.config.kinds import is_built_in
 from postrender.config.load import Config
-from postrender.config.settings import Settings
 from postrender.errors import Error
 from postrender.filters.bypassed import bypass_notice
 from postrender.helm.ownership import Owner
@@ -19,6 +18,7 @@ from postrender.manifest.as_stored import missing_fields
 from postrender.manifest.pointer import is_within
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
+from postrender.options import Settings
 from postrender.verify.drift import Drift, DriftType, Unchecked, check_config, check_leftovers, check_objects
 from postrender.verify.rollouts import Rollout, Target, read_rollouts, targets_in
 

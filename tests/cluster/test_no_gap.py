@@ -37,8 +37,7 @@ def test_there_and_back_again(release, kind, labels):
     assert {pod["spec"]["containers"][0]["image"] for pod in release.pods()} == {"app:2"}
 
     with recording(release) as history:
-        ok(release.recreate("", "--revision=0"))
-        ok(release.helm("rollback", "rel"))
+        ok(release.drive("rollback", None, "--yes"))
         settle(release)
     assert history.fewest_endpoints("db") >= 1
     assert release.get(f"{kind}/db")["spec"]["selector"]["matchLabels"] == OLD

@@ -139,7 +139,7 @@ def test_it_asks_first_and_with_no_terminal_changes_nothing(release):
 
 
 @pytest.mark.both_helms
-def test_a_rollback_across_a_recreate_goes_through_after_recreate_with_its_revision(release):
+def test_a_rollback_across_a_recreate_goes_through_where_helms_own_fails(release):
     ok(release.upgrade([statefulset(), workload()]))
     both = asking("recreate")
     new = [statefulset([claim_template(size="2Gi")]), workload(labels=NEW_LABELS, annotations=both)]
@@ -147,10 +147,9 @@ def test_a_rollback_across_a_recreate_goes_through_after_recreate_with_its_revis
     ok(release.upgrade(new))
     for _ in range(2):  # the second failure marks the first as superseded
         assert release.helm("rollback", "rel", 1).returncode
-    ok(release.recreate("", "--revision=1"))
-    ok(release.helm("rollback", "rel", 1))
+    ok(release.drive("rollback", None, 1, "--yes"))
     assert release.get("deployment/web")["spec"]["selector"]["matchLabels"] == {"app": "web"}
-    assert "no revision 99" in release.recreate("", "--revision=99").stderr
+    assert "no revision 99" in release.drive("rollback", None, 99).stderr
 
 
 def test_a_release_that_is_not_there_is_an_error(release):
@@ -188,13 +187,12 @@ def test_the_rights_that_it_needs_are_checked_before_anything_is_deleted(release
     await_adoption(release, "statefulset/db")
 
 
-@pytest.mark.parametrize("flags", [[], ["--revision=1"]])
-def test_a_recreate_can_be_undone_before_any_upgrade(release, flags):
+def test_a_recreate_can_be_undone_before_any_upgrade(release):
     ok(release.upgrade([statefulset()]))
     ok(release.recreate([statefulset(labels=NEW_LABELS)]))
-    ok(release.recreate([statefulset()], *flags))
+    ok(release.recreate([statefulset()]))
     assert release.get("statefulset/db")["spec"]["selector"]["matchLabels"] == {"app": "db"}
-    assert "Nothing to recreate" in ok(release.recreate([statefulset()], *flags)).stdout
+    assert "Nothing to recreate" in ok(release.recreate([statefulset()])).stdout
     ok(release.upgrade([statefulset()]))
 
 

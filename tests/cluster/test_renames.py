@@ -150,13 +150,12 @@ def test_the_server_judges_a_custom_resource_once_it_has_a_strategy(release):
     assert names[0] == names[1] != names[2]
 
 
-@pytest.mark.parametrize("argument", ["--offline", "--capture=captured.yaml"])
-def test_what_would_undo_renames_is_refused_under_a_real_upgrade(release, argument):
+def test_what_would_undo_renames_is_refused_under_a_real_upgrade(release):
     ok(release.upgrade([binding()]))
-    result = release.upgrade([binding()], args=[argument])
+    result = release.upgrade([binding()], args=["--offline"])
     assert (result.returncode, release.revisions()) == (1, 1)
     assert "postrender: error: --" in result.stderr
-    ok(release.upgrade([binding()], "--dry-run", args=[argument]))
+    ok(release.upgrade([binding()], "--dry-run", args=["--offline"]))
 
 
 @pytest.mark.both_helms

@@ -104,8 +104,7 @@ class Sequence:
 
     def roll_back(self):
         number = self.chance.choice(self.deployed)
-        ok(self.release.recreate("", f"--revision={number}"))
-        ok(self.release.helm("rollback", "rel", number, "--history-max=0"))
+        ok(self.release.drive("rollback", None, number, "--yes", "--history-max=0"))
         settle(self.release)
 
 

@@ -128,7 +128,6 @@ def test_the_deepest_allowed_document_can_be_edited_and_rewritten():
         (["plan", "chart.yaml"], "manifests come on stdin"),
         (["verify"], "needs --release"),
         (["verify", "--release=a", "--timeout=soon"], "a duration"),
-        (["recreate", "--release=a", "--revision=last"], "a revision's number"),
     ],
 )
 def test_bad_usage_says_what_to_type(args, message):
@@ -189,7 +188,7 @@ def test_no_field_of_the_wrong_type_crashes_a_pass(tmp_path, monkeypatch, capfd)
     old = [configmap(data={"a": "0"}, immutable=True), workload(labels={"a": "b"}), *new[3:]]
     (tmp_path / "previous.yaml").write_text(text_of(old))
     for pointer, broken in mistyped(new):
-        monkeypatch.setattr("postrender.cli.invocation.Invocation.input_text", text_of(broken))
+        monkeypatch.setattr("postrender.run.Run.input_text", text_of(broken))
         cli.main(["plan", "--diff", "--previous=previous.yaml", "--profile=k0s"])
         assert "bug" not in capfd.readouterr().err, (pointer, get(broken, pointer))
 

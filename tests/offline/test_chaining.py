@@ -141,8 +141,3 @@ def test_a_post_renderer_that_helm_3_drops_is_named(helm, first, warns):
 def test_the_command_of_helm_diffs_dry_run_needs_no_cluster_when_offline(helm):
     flags = ("--is-upgrade", "--dry-run=client", "--post-renderer=postrender", "--post-renderer-args=--offline")
     assert "checksum.postrender" in ok(run(*TEMPLATE, *flags)).stdout
-
-
-def test_capture_holds_the_programs_output():
-    ok(postrender([configmap(data={"a": "one"})], "--before=sed s/one/two/", "--capture=captured.yaml"))
-    assert load(Path("captured.yaml").read_text()) == [configmap(data={"a": "two"})]

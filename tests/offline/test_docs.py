@@ -9,9 +9,9 @@ import pytest
 from support.commands import ROOT, examples, is_shown_as, ok, postrender, rendered, run
 from support.objects import binding, container, pod_spec, workload
 
-from postrender.cli.options import build_parsers, options_of
 from postrender.config.load import built_in
 from postrender.config.schema import SCHEMA, validated
+from postrender.options import FIELDS
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 HOST_PATHS = (ROOT / "docs/host-paths.md").read_text().replace("SOCKET", "/run/containerd/containerd.sock")
@@ -68,7 +68,7 @@ def test_the_references_config_and_json_are_true():
 @pytest.mark.parametrize(
     ("page", "words"),
     [
-        ("reference", list(options_of(*build_parsers().commands.values()))),
+        ("reference", list(FIELDS)),
         ("host-paths", [f"`{name}`" for name in built_in("profiles")]),
         ("immutable-fields", [rule["kind"] for rule in built_in("immutable")["immutable"]]),
     ],

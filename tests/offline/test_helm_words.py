@@ -9,7 +9,7 @@ from support.commands import POSTRENDER, load, ok, run, write_program
 from support.objects import configmap
 from support.release import write_chart
 
-from postrender.cli.arguments import Arguments
+from postrender.cli.arguments import parse
 from postrender.errors import Error
 from postrender.manifest.as_stored import pruned_fields
 
@@ -18,22 +18,27 @@ from postrender.manifest.as_stored import pruned_fields
     ("line", "for_helm", "is_quiet"),
     [
         ("upgrade rel chart --quiet --atomic", "--atomic", True),
-        ("--quiet -n plan upgrade --set a=b -if v.yaml rel chart", "-n plan --set a=b -if v.yaml", True),
-        ("upgrade rel chart --description --quiet", "--description --quiet", False),
+        (
+            "--quiet -n plan upgrade --set a=b -if v.yaml rel chart",
+            "--namespace=plan --set=a=b --install --values=v.yaml",
+            True,
+        ),
+        ("upgrade rel chart --description --quiet", "--description=--quiet", False),
         (
             "upgrade rel chart --version 1.2 -o json --server-side true",
-            "--version 1.2 -o json --server-side true",
+            "--version=1.2 --output=json --server-side=true",
             False,
         ),
-        ("upgrade rel chart --of-the-future 5 --timeout 1m", "--of-the-future 5", False),
+        ("upgrade rel chart --of-the-future 5 --timeout 1m", "--of-the-future=5", False),
         ("upgrade --post-renderer postrender --post-renderer-args --quiet -- rel chart", "", True),
-        ("plan --version 1.2 rel chart -o json --dry-run", "--version 1.2 --dry-run", False),
+        ("plan --version 1.2 rel chart -o json --dry-run", "--version=1.2 --dry-run", False),
+        ("upgrade rel chart --ignore-unused --diff --quiet", "", True),
     ],
 )
 def test_each_word_goes_to_one_program(line, for_helm, is_quiet):
-    arguments = Arguments(line.split())
-    assert (arguments.release, arguments.chart, arguments.quiet) == ("rel", "chart", is_quiet)
-    assert [word for flag in arguments.helm_words.flags for word in flag] == for_helm.split()
+    options, helm = parse(line.split())
+    assert (options.release, helm.names, options.quiet) == ("rel", ["rel", "chart"], is_quiet)
+    assert helm.flag_words == for_helm.split()
 
 
 @pytest.mark.parametrize(
@@ -47,14 +52,21 @@ def test_each_word_goes_to_one_program(line, for_helm, is_quiet):
         ("upgrade rel chart --description", "needs a value"),
         ("upgrade -- rel --dry-run", "cannot start with a dash"),
         ("upgrade rel chart --release=other", "another release"),
-        ("upgrade rel chart --post-renderer ./mine", "--before=PROGRAM"),
+        ("upgrade rel chart --dry-run hunter2", "too many arguments"),
+        ("upgrade rel chart --diff", "only for plan"),
+        ("rollback rel --before=cat", "--before is only for"),
+        ("verify --release=rel --report=a.json", "--report is only for"),
+        ("verify --release=rel --fail-on=warning", "--fail-on is only for"),
+        ("upgrade rel chart --verify-options=--recreate", "in --verify-options, --recreate is only for"),
+        ("upgrade rel chart --verify-options=-nother", "--namespace cannot be for the final verify alone"),
+        ("upgrade rel chart --verify-options=-omarkdown", "only for plan"),
         ("plan rel chart --offline", "exclude each other"),
         ("plan --upgrade-crds", "needs the chart"),
     ],
 )
 def test_an_unclear_line_is_refused(line, message):
     with pytest.raises(Error, match=message) as refusal:
-        Arguments(line.split())
+        parse(line.split())
     assert "hunter2" not in str(refusal.value)
 
 
@@ -94,6 +106,11 @@ def test_a_mistyped_option_that_helm_refuses_gets_a_suggestion(helm):
 @pytest.mark.both_helms
 def test_a_chart_may_render_nothing(helm):
     assert load(ok(run(POSTRENDER, "template", "rel", write_chart(Path("chart"), ""))).stdout) == []
+
+
+def test_a_wrapper_may_have_a_short_flag_that_helm_has_too(helm):
+    chart = write_chart(Path("chart"), [configmap()])
+    assert load(ok(run(POSTRENDER, "template", "rel", chart, "--helm=nice -n 5 helm")).stdout) == [configmap()]
 
 
 @pytest.mark.parametrize("helm", [3], indirect=True)

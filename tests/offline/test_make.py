@@ -112,8 +112,7 @@ def test_one_makefile_serves_several_releases_and_environments(helm):
         ("recreate 'HELM=helm --kube-context other'", "set NAMESPACE, KUBE_CONTEXT"),
         ("recreate 'HELM=env KUBECONFIG=other helm'", "set NAMESPACE, KUBE_CONTEXT"),
         ("rollback HELM_FLAGS=--kube-context=other", "set NAMESPACE, KUBE_CONTEXT"),
-        ("template 'HELM_FLAGS=--post-renderer ./mine'", "--before=PROGRAM"),
-        ("plan UPGRADE_FLAGS=--post-renderer=./mine", "--before=PROGRAM"),
+        ("upgrade 'HELM=nice -n 5 helm -n other'", "set NAMESPACE, KUBE_CONTEXT"),
         ("upgrade 'HELM=helm secrets --evaluate-templates true'", "--before=PROGRAM"),
         ("upgrade 'HELM=helm secrets' HELM_SECRETS_EVALUATE_TEMPLATES=true", "--before=PROGRAM"),
     ],
@@ -146,7 +145,10 @@ def test_no_value_is_printed(helm):
         ("recreate RECREATE_FLAGS=--yes", "upgrade rel chart --install --recreate --ask --yes"),
         ("rollback CHART= HELM_FLAGS=--version=1 ROLLBACK_FLAGS=--wait", "rollback rel --wait"),
         ("rollback REVISION=4 NAMESPACE=a RECREATE_FLAGS=--yes", "rollback rel 4 --namespace=a --yes"),
-        ("verify CHART= POSTRENDER_FLAGS=--quiet VERIFY_FLAGS=-ojson", "verify --release=rel --quiet -ojson"),
+        (
+            "verify CHART= POSTRENDER_FLAGS=--yes VERIFY_FLAGS=-ojson",
+            "verify --release=rel --ignore-unused --yes -ojson",
+        ),
     ],
 )
 def test_each_target_is_one_command(arguments, line):

@@ -22,10 +22,10 @@ from support.objects import (
 )
 
 from postrender.config.load import Config
-from postrender.config.settings import Settings
 from postrender.filters.bypassed import undone_work
 from postrender.manifest.line_diff import Lines, unified_diff
 from postrender.manifest.stream import Stream
+from postrender.options import Settings
 
 FILENAME = "postrenderer.helm.sh/postrender-filename"
 

@@ -12,13 +12,13 @@ from support.objects import configmap, reading, workload
 from support.styles import VALUES, WORDS, operations, styled
 
 from postrender.config.load import Config
-from postrender.config.settings import Settings
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest import rewrite
 from postrender.manifest.parse import parse
 from postrender.manifest.stream import Stream
+from postrender.options import Settings
 from postrender.review import review
 
 

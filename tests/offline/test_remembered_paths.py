@@ -19,12 +19,12 @@ from support.hostpaths import (
 from support.objects import configmap, hook, job, pod_spec, workload
 
 from postrender.config.load import Config
-from postrender.config.settings import Settings
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
 from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest.stream import Stream
+from postrender.options import Settings
 
 
 def upgrade(chart, options="", rules=(), deployed=None, failed=(), messages=None):

@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 from postrender.config.load import Config
-from postrender.config.settings import Settings
 from postrender.context import Context
 from postrender.helm.command_line import CommandLine
 from postrender.helm.hooks import PreUpgradeHooks
@@ -11,6 +10,7 @@ from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.errors import ApiError
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
+from postrender.options import Settings
 from support.commands import text_of
 
 

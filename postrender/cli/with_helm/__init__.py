@@ -1,1 +1,0 @@
-"""The commands that run Helm themselves: upgrade, rollback, template, and plan with a chart."""

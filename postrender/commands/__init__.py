@@ -1,0 +1,1 @@
+"""What each command does. A command takes a `Run`, and returns its exit code."""

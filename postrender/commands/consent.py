@@ -1,0 +1,130 @@
+"""The one way to a recreate, for the filter, `recreate`, `upgrade` and `rollback`.
+
+It shows the work, asks, checks that the work is still what was shown, and carries it out.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+
+from postrender.commands.inputs import Reviewed
+from postrender.errors import Error
+from postrender.helm.rehearsal import LiveRelease
+from postrender.helm.revisions import Baseline, Revision, Status
+from postrender.output.notices import notices
+from postrender.recreate.plan import Work
+from postrender.recreate.run import Recreator
+from postrender.run import Run
+from postrender.upgrade.model import Review
+
+
+def work_ahead_of_helm(
+    run: Run,
+    review_now: Callable[[], Reviewed],
+    show: Callable[[Review, Work | None], None],
+    say: Callable[[str], None],
+    question: str | None,
+    reviewed: Reviewed | None = None,
+    names_way_back: bool = True,
+) -> Reviewed | None:
+    """Returns the review whose work was done, or None if it is blocked or the user has declined.
+
+    `show` presents a review, blocked or not, and `say` prints a line of progress. With no `question`, the user has
+    consented already. `reviewed` is a result of `review_now`, if the command has one.
+    """
+    result, work = reviewed or review_now()
+    recreator = _recreator(run, result, say)
+    if recreator.has_unfinished_work():
+        say(f"A recreate is unfinished in {target_of(run)}.")
+        if question and not _is_confirmed(run, "Finish it?", say):
+            return None
+        run.has_recreated = True
+        recreator.finish(run.options.timeout)
+        run.reload()
+        result, work = review_now()
+
+    if work:
+        result.stream.render()  # if the manifests cannot be written, that must come to light before the work
+    show(result, work)
+    if result.blocked:
+        return None
+    if work and question:
+        if not _is_confirmed(run, question, say):
+            return None
+        result, work = _review_again(run, review_now, result, work)
+        if result.blocked:
+            run.tell(notices(result, quiet=True, has_finished_old_work=run.has_recreated))
+            return None
+    if work:
+        if names_way_back and (number := last_good_of(result.context.baseline)):
+            say(f"`helm rollback` cannot undo a recreate. The way back is: {rollback_command(run, number)}")
+        run.has_recreated = True
+        _recreator(run, result, say).carry_out(work, run.options.timeout)
+    return result, work
+
+
+def target_of(run: Run) -> str:
+    """The release and its cluster, for the user to check before they answer."""
+    server, context = run.server_and_context
+    return f"release {run.release.where}, on {server} (context {context})"
+
+
+def has_someone_to_ask() -> bool:
+    """Whether to ask a question that the user has not asked for. A script that redirects both streams gets none."""
+    try:
+        with open("/dev/tty", "rb"):
+            return os.isatty(0) or os.isatty(2)
+    except OSError:
+        return False
+
+
+def last_good(newest_first: Iterable[Revision]) -> int | None:
+    """The number of the newest revision that was deployed successfully."""
+    return next((each.number for each in newest_first if each.status in (Status.DEPLOYED, Status.SUPERSEDED)), None)
+
+
+def last_good_of(baseline: Baseline) -> int | None:
+    return last_good(baseline.history()) if baseline.latest else None
+
+
+def rollback_command(run: Run, number: int) -> str:
+    words = ["postrender", "rollback", run.release.name, str(number)]
+    if run.options.config:
+        words.append(f"--config={run.options.config}")
+    return run.helm.connection.suggest(run.release.namespace, *words)
+
+
+def _is_confirmed(run: Run, question: str, say: Callable[[str], None]) -> bool:
+    unchanged = "nothing else was changed" if run.has_recreated else "nothing was changed"
+    try:
+        with open("/dev/tty", "r+b", buffering=0) as terminal:  # stdin may hold manifests or values
+            terminal.write(f"{question} [y/N] ".encode())
+            if terminal.readline().strip().lower() in (b"y", b"yes"):
+                return True
+    except OSError:
+        raise Error(f"there is no terminal to ask at, so {unchanged}; pass --yes") from None
+    say(f"{unchanged.capitalize()}.")
+    return False
+
+
+def _review_again(run: Run, review_now: Callable[[], Reviewed], shown: Review, shown_work: Work) -> Reviewed:
+    """Reads everything anew, since the answer may have taken a while. The consent covers only what was shown."""
+    revision = _release_of(shown).latest.number
+    run.reload()
+    if run.release.installed().number != revision:
+        raise Error("someone else has changed the release meanwhile; run the command again")
+    result, work = review_now()
+    if work and not work.is_within(shown_work):
+        raise Error(
+            "the cluster has changed meanwhile, and the work is no longer what was shown; run the command again"
+        )
+    return result, work
+
+
+def _recreator(run: Run, result: Review, say: Callable[[str], None]) -> Recreator:
+    return Recreator(result, _release_of(result), lambda: run.server_and_context[0], say)
+
+
+def _release_of(result: Review) -> LiveRelease:
+    if not result.context.live:
+        raise Error("cannot run kubectl; is it on the PATH?")
+    return result.context.live

@@ -1,0 +1,66 @@
+"""`postrender plan`: what an upgrade would do."""
+
+from postrender.commands.crds import rehearsing_crds
+from postrender.commands.inputs import Reviewed, context_for, read_manifests, require_objects
+from postrender.errors import Error
+from postrender.files import write_private
+from postrender.filters.bypassed import bypass_notice
+from postrender.findings import Finding, FindingType
+from postrender.options import Output
+from postrender.output.diff import diffs
+from postrender.output.json_report import as_json
+from postrender.output.markdown import plan_markdown
+from postrender.output.streams import write_out
+from postrender.output.style import Style
+from postrender.output.text import plan_text
+from postrender.plan.build import build_plan
+from postrender.plan.model import Plan
+from postrender.recreate.plan import Work
+from postrender.review import review
+from postrender.run import Run
+from postrender.upgrade.model import Review
+
+HAS_CHANGES = 3
+
+
+def plan(run: Run) -> int:
+    if not run.runs_helm:
+        return _exit_code(run, print_plan(run, *review_for_plan(run)))
+    with run.render(only_looks=True) as helm:
+        if not helm:
+            raise Error("Helm cannot render this upgrade")
+        with rehearsing_crds(run) as (changed, blocks):
+            result, work = review_for_plan(run)
+            code = _exit_code(run, print_plan(run, result.adding(*blocks), work))
+    return code or (HAS_CHANGES if changed and run.options.exit_code else 0)
+
+
+def review_for_plan(run: Run) -> Reviewed:
+    stream = read_manifests(run)
+    if not run.runs_helm:
+        require_objects(stream)
+    context = context_for(run, stream)
+    notice = context.baseline.latest and bypass_notice(run.release, context.config, context.settings)
+    return review(stream, context, *([Finding(FindingType.WARNING, None, notice)] if notice else []))
+
+
+def print_plan(run: Run, result: Review, work: Work | None) -> Plan:
+    options = run.options
+    documents = result.stream.render()
+    diff = "".join(diffs(result, documents)) if options.diff else None
+    model = build_plan(result, has_work=bool(work))
+    if options.report:
+        write_private(options.report, as_json(model, diff))
+    if options.output is Output.JSON:
+        write_out([as_json(model, diff)])
+    elif options.output is Output.MARKDOWN:
+        write_out([plan_markdown(model, diff, options.quiet, options.verbose)])
+    else:
+        write_out([plan_text(model, diff, Style.of_terminal(1), options.quiet, options.verbose)])
+    return model
+
+
+def _exit_code(run: Run, model: Plan) -> int:
+    if model.is_blocked:
+        return 1
+    return HAS_CHANGES if run.options.exit_code and model.has_changes else 0

@@ -1,0 +1,104 @@
+"""`postrender upgrade`: Helm with the post-renderer, then `verify`, and with --atomic a rollback if either fails."""
+
+import shutil
+from functools import partial
+
+from postrender.commands.atomic import Attempt, undo
+from postrender.commands.consent import has_someone_to_ask, last_good_of, target_of, work_ahead_of_helm
+from postrender.commands.crds import upgrade_crds
+from postrender.commands.filter import post_render, tell_findings
+from postrender.commands.inputs import Reviewed, review_input
+from postrender.commands.plan import print_plan, review_for_plan
+from postrender.commands.signals import Interruption
+from postrender.commands.template import template
+from postrender.commands.verify import check_verify_options, stdout_left_to_helm, verify_release
+from postrender.errors import Error, MissingProgram
+from postrender.helm.command_line import Flag
+from postrender.recreate.plan import Work
+from postrender.run import Run
+from postrender.upgrade.model import Review
+
+
+def upgrade(run: Run) -> int:
+    check_verify_options(run)
+    if not run.helm_command.changes_cluster:
+        return template(run)
+    if not shutil.which("kubectl"):
+        raise MissingProgram("cannot run kubectl; is it on the PATH?")
+
+    attempt = Attempt(run.helm_command)
+    interruption = Interruption()
+    code = 2
+    try:
+        code = _upgrade_and_verify(run, attempt)
+        interruption.ignore_signals()
+    except (Error, KeyboardInterrupt) as failure:
+        interruption.ignore_signals()
+        run.tell(f"postrender: error: {failure}\n" if isinstance(failure, Error) else "postrender: interrupted\n")
+        code = interruption.exit_code or 2
+    finally:  # also after a closed pipe or a bug
+        interruption.ignore_signals()
+        if code and run.is_atomic:
+            attempt.was_cut_short |= bool(interruption.exit_code)
+            undo(run, attempt)
+    return code
+
+
+def _upgrade_and_verify(run: Run, attempt: Attempt) -> int:
+    if run.options.upgrade_crds and not upgrade_crds(run):
+        return 1
+    run.progress(f"running {run.helm_command}")
+    with run.render() as helm:
+        if not (helm and run.helm_line):
+            return 1
+        attempt.line = run.helm_line
+        with stdout_left_to_helm(run):
+            reviewed = review_input(run)
+            baseline = reviewed[0].context.baseline
+            attempt.latest_before = baseline.latest.number if baseline.latest else 0
+            attempt.last_good = last_good_of(baseline)
+            documents = _post_render(run, reviewed)
+        if documents is None:
+            return 1
+        attempt.has_reached_helm = True
+        helm.answer(documents)
+        waits = " and waits until they are ready" if attempt.line.is_on(Flag.WAIT) else ""
+        run.progress(f"Helm applies the manifests{waits}")
+        attempt.helm_has_succeeded = helm.process.succeeds()
+        attempt.was_cut_short = helm.process.was_killed
+    return verify_release(run) if attempt.helm_has_succeeded else 1
+
+
+def _post_render(run: Run, reviewed: Reviewed) -> list[str] | None:
+    """Does what the filter does, but asks for consent to a recreate where the filter would block."""
+    options = run.options
+    if not options.recreate:
+        if not _would_pass_with_consent(run, reviewed[0]):
+            return post_render(run, partial(review_input, run), reviewed)
+        with run.using(options._replace(recreate=True)):
+            return post_render(run, partial(review_input, run)) if options.yes else _ask_and_post_render(run)
+    if options.ask and not options.yes and reviewed[0].context.live:
+        return _ask_and_post_render(run)
+    return post_render(run, partial(review_input, run), reviewed)
+
+
+def _would_pass_with_consent(run: Run, result: Review) -> bool:
+    """Whether --recreate is a fix for a block, and there is someone to give that consent."""
+    if not result.context.live or run.options.forbids_recreate:
+        return False
+    fixes = (fix for problem in result.problems if problem.blocks for fix in problem.fixes)
+    consent_helps = any(fix.recreate and not (fix.strategy or fix.helm_flags) for fix in fixes)
+    return consent_helps and (run.options.yes or has_someone_to_ask())
+
+
+def _ask_and_post_render(run: Run) -> list[str] | None:
+    def show(result: Review, work: Work | None) -> None:
+        if not work:
+            tell_findings(run, result)
+            return
+        with run.using(run.options._replace(quiet=False)):  # the user must see what they are asked about
+            print_plan(run, result, work)
+
+    question = f"Recreate and upgrade {target_of(run)}?"
+    done = work_ahead_of_helm(run, partial(review_for_plan, run), show, run.progress, question)
+    return done[0].stream.render() if done else None
