@@ -97,7 +97,7 @@ def test_a_secrets_value_stays_hidden_after_a_patch_has_replaced_it():
 def every_output(new, old, *args):
     """What the filter prints, its report, and the plan in each format."""
     outputs = [postrender(new, *args, "--report=report.json", previous=old).stderr, Path("report.json").read_text()]
-    plans = (postrender(new, "plan", "--diff", "-v", "-o", output, *args, previous=old) for output in FORMATS)
+    plans = (postrender(new, "plan", "--diff", "--verbose", "-o", output, *args, previous=old) for output in FORMATS)
     return [*outputs, *(plan.stdout + plan.stderr for plan in plans)]
 
 
