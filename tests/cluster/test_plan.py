@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.commands import ok
-from support.objects import configmap, container, job, pod_spec, reading, secret, service, statefulset, workload
+from support.objects import configmap, container, hook, job, pod_spec, reading, secret, service, statefulset, workload
 
 
 def report(release, manifests, *flags, **options):
@@ -27,6 +27,27 @@ def test_nothing_to_do_means_that_the_cluster_is_as_the_chart_says(release):
     assert (missing["action"], missing["missing"]) == ("create", True)
     assert [(each["old"], each["new"]) for each in login["changes"]] == [("(hidden)", "(hidden)")]
     assert scaled["changes"] == [{"field": "spec.replicas", "old": 2, "new": 1, "diff": [], "drift": True}]
+
+
+@pytest.mark.both_helms
+def test_the_plan_of_a_chart_shows_its_hooks_and_the_live_values_that_it_overwrites(release):
+    def chart(version, data):
+        certificates = job("certificates", pod_spec(container(image=f"certgen:{version}")), hook("post-upgrade"))
+        return [certificates, configmap(data=data), service(ports=[{"port": 80, "targetPort": version}])]
+
+    ok(release.upgrade(chart(1, {"changed": "old", "removed": "old", "untouched": "old"})))
+    release.patch("configmap/settings", {"data": dict.fromkeys(["changed", "removed", "added"], "by-hand")})
+    release.patch("service/web", {"spec": {"ports": [{"port": 80, "targetPort": 9}]}})
+    new = chart(2, dict.fromkeys(["changed", "added", "untouched"], "new"))
+    objects = json.loads(release.drive("plan", new, "--output=json").stdout)["objects"]
+    assert {c["field"]: (c["old"], c["new"], c["drift"]) for each in objects for c in each["changes"]} == {
+        "data.changed": ("by-hand", "new", True),
+        "data.removed": ("by-hand", None, True),
+        "data.added": ("by-hand", "new", True),
+        "data.untouched": ("old", "new", False),
+        "spec.ports[80].targetPort": (9, 2, True),
+        "spec.template.spec.containers[main].image": ("certgen:1", "certgen:2", False),
+    }
 
 
 def test_going_back_after_a_failed_upgrade_is_a_change(release):

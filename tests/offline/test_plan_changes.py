@@ -196,6 +196,29 @@ def test_held_fields_and_moved_paths_are_listed_although_nothing_changes():
     assert "To end a hold" in text and "--profile=none" in text
 
 
+def test_a_hold_is_told_in_full_when_it_starts_and_in_one_line_while_it_stands():
+    old, chart = ([workload(labels={key: "web"}), service(selector={key: "web"})] for key in ("app", "name"))
+    first_screen = ok(postrender(chart, "plan", "-omarkdown", previous=old)).stdout.partition("<details>")[0]
+    assert "2 newly held" in first_screen and "spec.selector.matchLabels.name" in first_screen
+    assert "spec.selector.matchLabels.name" in postrender(chart, previous=old).stderr
+    deployed = rendered(chart, previous=old)
+    assert [[each["starts"] for each in plan(chart, it)["departures"]] for it in (old, deployed)] == [
+        [True] * 2,
+        [False] * 2,
+    ]
+    (line,) = (each for each in postrender(chart, previous=deployed).stderr.splitlines() if ": note: " not in each)
+    assert line.startswith("postrender: hold: Deployment/web, Service/web: ")
+
+
+def test_images_in_custom_resources_are_listed_with_the_others():
+    def chart(version):
+        spec = {"image": f"app:{version}", "proxy": {"image": {"repository": "proxy", "tag": f"v{version}"}}}
+        return [workload(pod=pod_spec(container(image=f"app:{version}"))), obj("example.com/v1", "Db", "db", spec=spec)]
+
+    markdown = ok(postrender(chart(2), "plan", "-omarkdown", previous=chart(1))).stdout
+    assert "- `app:1` → `app:2` in `Deployment/web`, `Db/db`\n- `image.tag` `v1` → `v2` in `Db/db`\n" in markdown
+
+
 def test_the_work_that_plain_helm_undid_is_named_but_not_what_left_the_chart():
     chart = [configmap(), workload(pod=reading()), binding("edit"), on_host()]
     earlier = Stream(text_of(rendered(chart, "--profile=k0s", previous=[binding()])))
