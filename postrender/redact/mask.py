@@ -30,6 +30,8 @@ _NAME_KEYS = {
 _NEVER_SHOWN = {"binaryData", "stringData", "encryptedData", "kubectl.kubernetes.io/last-applied-configuration"}
 # A chart chooses the keys of these maps, so a key such as `name` says nothing about its value.
 _FREE_FORM = {"data", "annotations", "parameters", *_NEVER_SHOWN}
+# A key or a variable with such an ending holds an image or a role, even in those maps.
+_IMAGE_OR_ROLE = ("image", "role", "roles")
 # The hash of a Secret lets a reader test guesses, so an annotation with one of these words is hidden.
 _HASH_WORDS = ("checksum", "hash")
 _NAME = re.compile(r"[\w.:/*-]+(?:@sha\d+:\w+)?")
@@ -44,8 +46,9 @@ _LONGEST_ON_ONE_LINE = 60  # of a list or a map, as JSON
 class Names:
     """The names, kinds, roles and images in some objects. They are collected when the first text is looked up."""
 
-    def __init__(self, resources: Iterable[Resource]) -> None:
+    def __init__(self, resources: Iterable[Resource], others: Iterable[str] = ()) -> None:
         self._resources = resources
+        self._others = set(others)
         self._answers: dict[str, bool] = {}
 
     def include(self, text: str) -> bool:
@@ -57,7 +60,7 @@ class Names:
 
     @cached_property
     def _words(self) -> str:
-        names = {name for resource in self._resources for name in names_in(resource)}
+        names = {name for resource in self._resources for name in names_in(resource)} | self._others
         return "\n".join(f" {name.translate(_PUNCTUATION)} " for name in names)
 
 
@@ -75,16 +78,23 @@ def _names_below(path: Path, value: Any) -> Iterator[str]:
             yield from _names_below((*path, key), child)
     elif isinstance(value, list):
         for item in value:
-            yield from _names_below(path, item)
+            yield from _names_below((*path, Item(get_text(item, "/name"))), item)
     elif _is_name(path, value):
         yield value
 
 
 def _is_name(path: Path, value: Any) -> bool:
     keys = keys_in(path)
-    if not (keys and isinstance(value, str) and _FREE_FORM.isdisjoint(keys)):
+    if not (keys and isinstance(value, str) and _NEVER_SHOWN.isdisjoint(keys)):
         return False
-    return (keys[-1] in _NAME_KEYS or keys[-1].endswith("Name") or is_image(path)) and bool(_NAME.fullmatch(value))
+    is_name_key = keys[-1] in _NAME_KEYS or keys[-1].endswith("Name") or is_image(path)
+    is_image_or_role = (_variable_at(path) or keys[-1]).lower().endswith(_IMAGE_OR_ROLE)
+    return (is_image_or_role or (is_name_key and _FREE_FORM.isdisjoint(keys))) and bool(_NAME.fullmatch(value))
+
+
+def _variable_at(path: Path) -> str:
+    """The name in a path such as `env[NAME].value`, or else an empty string."""
+    return path[-2].name if len(path) > 1 and path[-1] == "value" and isinstance(path[-2], Item) else ""
 
 
 def is_always_shown(path: Path, value: Any) -> bool:
@@ -149,9 +159,11 @@ class Mask:
 
     def line(self, line: str) -> str:
         """One line without the values of Secrets, and without what has the looks of a password."""
-        setting = _SETTING.fullmatch(line)
-        if setting and _is_name((setting[1],), setting[2]) and self._names.include(setting[2]):
-            return line
+        if setting := _SETTING.fullmatch(line):
+            key, value = setting.groups()
+            # The line may be of any file, so a key such as `name` counts only if the release has that name.
+            if _is_name(("data", key), value) or (_is_name((key,), value) and self._names.include(value)):
+                return line
         return without_credentials(self.secret_values.hidden_in_line(line))
 
     def _in_place(self, path: Path, value: Any, versions: list[Resource]) -> Any:
@@ -171,8 +183,8 @@ def _is_private_field(path: Path) -> bool:
         return True
     if holder == "annotations":
         return any(word in key.lower() for word in _HASH_WORDS)
-    if key == "value" and len(path) > 1 and isinstance(item := path[-2], Item):
-        return is_private_name(item.name)
+    if variable := _variable_at(path):
+        return is_private_name(variable)
     # A reference to a Secret names it, and holds nothing of it.
     return is_private_name(holder) and not (holder.lower().endswith(("secret", "secrets")) or key in ("name", "key"))
 

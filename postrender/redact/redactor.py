@@ -110,7 +110,8 @@ class Redactor:
     def _names(self) -> "Names":
         from postrender.redact.mask import Names
 
-        return Names(resource for stream in self._streams for resource in _objects_in(stream))
+        of_release = self._context.baseline.owner if self._context else ()
+        return Names((resource for stream in self._streams for resource in _objects_in(stream)), of_release)
 
 
 def _objects_in(stream: Stream) -> Iterator[Resource]:

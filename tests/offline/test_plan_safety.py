@@ -139,6 +139,16 @@ def test_names_kinds_roles_and_images_are_shown_although_a_secret_has_the_word(k
         ] == []
 
 
+def test_an_image_or_a_role_is_shown_in_a_variable_or_a_file_too():
+    def chart(role, image):
+        operator = workload(pod=pod_spec(container(env=[{"name": "DB_IMAGE", "value": image}])))
+        settings = configmap(data={"default-role": role, "values.yaml": f"a: 1\nimage: x/{image}\n"})
+        return [secret(data={"user": "admin", "database": "postgres"}), settings, operator]
+
+    text = ok(postrender(chart("admin", "postgres:17"), "plan", previous=chart("view", "postgres:16"))).stdout
+    assert [part for part in ('-> "admin"', '-> "postgres:17"', "+image: x/postgres:17") if part not in text] == []
+
+
 def outside_code(markdown):
     without_blocks = re.sub(r"(?ms)^ *(`{3,})\w*\n.*?^ *\1$", "", markdown)
     return re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", without_blocks)
