@@ -16,6 +16,7 @@ from postrender.run import Run
 from postrender.upgrade.model import Review
 
 if TYPE_CHECKING:
+    from postrender.helm.hooks import PreUpgradeHooks
     from postrender.recreate.plan import Work
 
 # A review, and the work ahead of Helm if there is some.
@@ -68,10 +69,13 @@ def context_for(run: Run, stream: Stream, is_rollback: bool = False) -> Context:
     context = context._replace(cluster=run.cluster, connection=run.helm.connection)
     if not run.release_name:
         return context._replace(baseline=Baseline(run.namespace))
-    context = context._replace(recreate_command=_recreate_command(run))
+    from postrender.helm.hooks import PreUpgradeHooks
+
+    hooks = PreUpgradeHooks(partial(_stream_with_hooks, run, stream, baseline.latest))
+    context = context._replace(recreate_command=_recreate_command(run), hooks=hooks)
     if not (baseline.latest and run.has_kubectl()):
         return context
-    return _with_live_release(run, context, stream, baseline.latest)
+    return _with_live_release(run, context, baseline.latest, hooks)
 
 
 def _baseline(run: Run) -> Baseline:
@@ -98,8 +102,7 @@ def _recreate_command(run: Run) -> str:
     return f"{render} | {suggest('postrender', 'recreate', f'--release={name}', *run.options.manifest_options)}"
 
 
-def _with_live_release(run: Run, context: Context, stream: Stream, latest: Revision) -> Context:
-    from postrender.helm.hooks import PreUpgradeHooks
+def _with_live_release(run: Run, context: Context, latest: Revision, hooks: "PreUpgradeHooks") -> Context:
     from postrender.helm.rehearsal import HelmFlags, LiveRelease, Rehearsal
 
     line, owner = run.helm_line or _line_from_options(run), context.baseline.owner
@@ -111,7 +114,7 @@ def _with_live_release(run: Run, context: Context, stream: Stream, latest: Revis
         helm=run.helm,
         line=line,
         rehearsal=Rehearsal(run.cluster, owner, context.revisions, flags),
-        hooks=PreUpgradeHooks(partial(_stream_with_hooks, run, stream, latest, line)),
+        hooks=hooks,
         caller=run.caller,
     )
     return context._replace(live=release)
@@ -129,12 +132,14 @@ def _line_from_options(run: Run) -> CommandLine:
     return CommandLine([Verb.UPGRADE.value, *words])
 
 
-def _stream_with_hooks(run: Run, stream: Stream, latest: Revision, line: CommandLine) -> Stream | None:
+def _stream_with_hooks(run: Run, stream: Stream, latest: Revision | None) -> Stream | None:
     from postrender.helm.hooks import render_hooks
 
+    line = run.helm_line or _line_from_options(run)
     if line.is_on(Flag.NO_HOOKS):
         return Stream("")
-    if latest.read_by_helm_4 or any(resource.hooks for resource in stream.mentioning("helm.sh/hook")):
+    if (latest and latest.read_by_helm_4) or any(resource.hooks for resource in stream.mentioning("helm.sh/hook")):
         return stream
-    upgrades_to_a_chart = line.verb is Verb.UPGRADE and line.names
-    return render_hooks(run.helm, line, run.namespace) if upgrades_to_a_chart else latest.hooks
+    if line.verb is Verb.UPGRADE and line.names:
+        return render_hooks(run.helm, line, run.namespace)
+    return latest.hooks if latest else None

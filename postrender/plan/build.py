@@ -11,6 +11,7 @@ from functools import cached_property
 from postrender.config.kinds import is_built_in
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType, by_object
+from postrender.helm.command_line import Verb
 from postrender.helm.crds import CrdChange
 from postrender.helm.ownership import is_kept
 from postrender.helm.respelling import may_be_respelled, pin
@@ -208,9 +209,9 @@ class _Planner:
     @cached_property
     def _new_hooks(self) -> list[Resource]:
         """Helm 3 keeps the hooks from a post-renderer. If the chart is known, another render gives them."""
-        release = self._context.live
-        if release and release.line.positional[1:] and release.hooks.rendered is not None:
-            return release.hooks.rendered
+        line, hooks = self._context.helm_line, self._context.hooks
+        if line and line.verb is Verb.UPGRADE and hooks and hooks.rendered is not None:
+            return hooks.rendered
         return [each for each in self._result.stream.mentioning("helm.sh/hook") if each.hooks]
 
     @cached_property

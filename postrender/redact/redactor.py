@@ -98,7 +98,7 @@ class Redactor:
         if not (context := self._context):
             return self._mask_of_streams
         streams = [*self._streams, *_stored_hooks(self._streams[0], context)]
-        new_hooks = (context.live and context.live.hooks.rendered) or []
+        new_hooks = (context.hooks and context.hooks.rendered) or []
         secrets = [secret for stream in streams for secret in _secrets_in(stream)]
         secrets += [hook for hook in new_hooks if hook.kind == "Secret"]
         if context.cluster:

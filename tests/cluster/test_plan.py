@@ -35,6 +35,7 @@ def test_the_plan_of_a_chart_shows_its_hooks_and_the_live_values_that_it_overwri
         certificates = job("certificates", pod_spec(container(image=f"certgen:{version}")), hook("post-upgrade"))
         return [certificates, configmap(data=data), service(ports=[{"port": 80, "targetPort": version}])]
 
+    assert "Job/certificates" in ok(release.drive("plan", chart(1, {}), "--install")).stdout
     ok(release.upgrade(chart(1, {"changed": "old", "removed": "old", "untouched": "old"})))
     release.patch("configmap/settings", {"data": dict.fromkeys(["changed", "removed", "added"], "by-hand")})
     release.patch("service/web", {"spec": {"ports": [{"port": 80, "targetPort": 9}]}})
