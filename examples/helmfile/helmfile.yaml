@@ -1,29 +1,14 @@
-# Run it with `helmfile sync --enable-live-output`: without that flag, helmfile hides postrender's findings.
-helmDefaults:
-  postRenderer: postrender
-  postRendererArgs: [--config=postrender.yaml]
+# With this one line, `helmfile diff` shows postrender's plan, and `helmfile apply` and `helmfile sync` upgrade through
+# postrender. helm-diff is not needed. Run `export POSTRENDER_CONFIG="$PWD/postrender.yaml"` first to use that file.
+helmBinary: postrender-helm
 
-templates:
-  verified:
-    hooks:
-      - events: [postsync]
-        showlogs: true
-        command: postrender
-        args:
-          - verify
-          - --config=postrender.yaml
-          - --release={{ .Release.Name }}
-          - --namespace={{ .Release.Namespace }}
-          - --kube-context={{ .Release.KubeContext }}
+helmDefaults:
+  atomic: true  # postrender rolls a failed upgrade back, even across a recreate
 
 releases:
   - name: login
     namespace: prod
-    kubeContext: prod
     chart: ../../testdata/demo
-    inherit: [{template: verified}]
   - name: shop-eu
     namespace: prod
-    kubeContext: prod
     chart: ../../testdata/shop
-    inherit: [{template: verified}]

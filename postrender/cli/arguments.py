@@ -120,9 +120,10 @@ def _options(command: Command, typed: list[str]) -> Options:
         *others, last = sorted(each.value for each in option_of(unused[0]).commands)
         takers = f"{', '.join(others)} and {last}" if others else last
         raise Error(f"{unused[0].partition('=')[0]} is only for {takers}")
-    # These commands exist to recreate, and they ask first. So a `recreate: false` in the config does not count.
-    implied = [OPTIONS["recreate"].flag] if command in (Command.RECREATE, Command.ROLLBACK) else []
-    return Options(command=command).adding([*implied, *(word for word in typed if word not in unused)])
+    options = Options(command=command)
+    if command in (Command.RECREATE, Command.ROLLBACK):  # they ask first, so the config's `recreate` does not count
+        options = options._replace(recreate=True, given=frozenset({"recreate"}))
+    return options.adding(word for word in typed if word not in unused)
 
 
 def _check(options: Options) -> None:

@@ -53,11 +53,17 @@ def print_plan(run: Run, result: Review, work: Work | None) -> Plan:
         write_private(options.report, as_json(model, diff))
     if options.output is Output.JSON:
         write_out([as_json(model, diff)])
+    elif options.is_one_of_many and not _is_worth_a_line(model):
+        pass  # helmfile has printed a line for the release already
     elif options.output is Output.MARKDOWN:
-        write_out([plan_markdown(model, diff, options.quiet, options.verbose)])
+        write_out([plan_markdown(model, diff, options.quiet, options.verbose, options.is_one_of_many)])
     else:
         write_out([plan_text(model, diff, Style.of_terminal(1), options.quiet, options.verbose)])
     return model
+
+
+def _is_worth_a_line(model: Plan) -> bool:
+    return model.has_changes or model.is_blocked or any(each.type is FindingType.WARNING for each in model.findings)
 
 
 def _exit_code(run: Run, model: Plan) -> int:

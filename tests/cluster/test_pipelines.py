@@ -5,28 +5,28 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.commands import ROOT, TOOLS, checksums, example, load, ok, run, write_program
-from support.objects import binding, configmap, never_ready, reading, reading_secret, secret, workload
+from support.commands import POSTRENDER, ROOT, TOOLS, checksums, load, ok, run, write_program
+from support.objects import binding, configmap, reading, reading_secret, secret, service, workload
 
 RECIPE = (ROOT / "examples/helmfile/helmfile.yaml").read_text()
 SETTINGS = (ROOT / "examples/helmfile/postrender.yaml").read_text()
-SYNC = example("docs/guide.md", "sh", "helmfile").split()
 
 
 @pytest.fixture
-def helmfile(release, prod_context, monkeypatch):
-    """The recipe, pointed at the test's release."""
+def helmfile(release, monkeypatch):
+    """Runs helmfile with the example's files, which name the test's release and chart."""
     recipe = yaml.safe_load(RECIPE)
-    recipe["releases"] = [recipe["releases"][0] | {"name": "rel", "namespace": release.namespace, "chart": "./chart"}]
+    recipe["helmDefaults"]["timeout"] = 60
+    recipe["releases"] = [{"name": "rel", "namespace": release.namespace, "chart": "./chart"}]
     Path("postrender.yaml").write_text(SETTINGS.replace("login:", "rel:"))
     Path("helmfile.yaml").write_text(yaml.safe_dump(recipe))
     # Last on the PATH, since a Helm comes with it.
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{TOOLS}/helmfile/bin")
-    env = prod_context | {"HELMFILE_UPGRADE_NOTICE_DISABLED": "1"}
+    env = {"POSTRENDER_CONFIG": Path("postrender.yaml").resolve(), "HELMFILE_UPGRADE_NOTICE_DISABLED": "1"}
 
-    def invoke(chart, *command):
+    def invoke(chart, *arguments):
         release.write(chart)
-        return run(*command, env=env)
+        return run("helmfile", *arguments, env=env)
 
     return invoke
 
@@ -36,40 +36,39 @@ def chart(app, role="view"):
 
 
 def test_one_file_serves_each_release_of_the_example(release, helmfile):
-    assert example("docs/guide.md", "yaml", "releases:") == SETTINGS
     Path("postrender.yaml").write_text(SETTINGS)
     Path("helmfile.yaml").write_text(RECIPE.replace("../..", str(ROOT)))
-    rendered = load(ok(helmfile([], "helmfile", "template")).stdout)
+    rendered = load(ok(helmfile([], "template")).stdout)
     stamped = {each["metadata"]["name"]: list(checksums(each)) for each in rendered if each["kind"] == "Deployment"}
     assert stamped == {"login": ["configmap-login"], "web": []}
 
 
 @pytest.mark.both_helms
-def test_helmfile_gets_a_new_selector_through_shows_the_findings_and_verifies(release, helmfile):
-    ok(helmfile(chart("old"), *SYNC))
-    before = release.uid("deployment/web")
-    ok(helmfile(chart("new"), "helmfile", "template"))
-    assert release.uid("deployment/web") == before
-    result = ok(helmfile(chart("new", "edit"), *SYNC))
-    assert "RoleBinding/access" in result.stdout + result.stderr
+def test_helmfile_plans_and_applies_a_new_selector_and_fails_if_that_is_blocked(release, helmfile):
+    ok(helmfile(chart("old"), "apply"))
+    unchanged = ok(helmfile(chart("old"), "diff", "--detailed-exitcode", "--output=markdown")).stdout
+    assert len(unchanged.strip().splitlines()) <= 1
+    result = helmfile(chart("new", "edit"), "diff", "--detailed-exitcode", "--output=markdown")
+    assert result.returncode == 2 and "### Plan for `rel`" in result.stdout and "RoleBinding/access" in result.stdout
+
+    result = helmfile(chart("new", "edit"), "apply", "--diff-args=--no-recreate --fail-on=rename")
+    assert (result.returncode, release.revisions()) == (1, 1)
+    assert "roleRef.name" in result.stdout + result.stderr
+
+    ok(helmfile(chart("new", "edit"), "apply"))
     assert release.names("deployments") == ["web"]
     assert [pod["metadata"]["labels"]["app"] for pod in release.ready_pods()] == ["new"]
 
 
-def test_helmfile_fails_if_verify_does_and_is_not_taken_for_helm(release, helmfile):
-    recipe = yaml.safe_load(Path("helmfile.yaml").read_text())
-    recipe["templates"]["verified"]["hooks"][0]["args"].append("--timeout=1s")
-    Path("helmfile.yaml").write_text(yaml.safe_dump(recipe))
-    result = helmfile([workload(pod=never_ready())], *SYNC, "--post-renderer=postrender")
-    assert (result.returncode, release.revisions()) == (1, 1)
-    assert "Deployment/web" in result.stdout + result.stderr
-
-
-def test_helmfile_fails_if_the_upgrade_is_blocked_although_its_hook_passes(release, helmfile):
-    ok(helmfile([binding("view")], *SYNC))
-    result = helmfile([binding("edit")], *SYNC, "--post-renderer-args=--fail-on=rename")
-    assert (result.returncode, release.revisions()) == (1, 1)
-    assert "roleRef.name" in result.stdout + result.stderr
+def test_a_rollback_in_helms_place_asks_nothing_and_recreates_only_with_consent(release):
+    for cluster_ip in ("", "None"):
+        ok(release.drive("upgrade", [service(clusterIP=cluster_ip)], "--install", "--recreate"))
+    command = (f"{POSTRENDER}-helm", "-n", release.namespace, "rollback", "rel", "1")
+    result = run(*command)
+    assert (result.returncode, release.revisions()) == (1, 2) and "--recreate" in result.stderr
+    Path("postrender.yaml").write_text("recreate: true")
+    ok(run(*command, env={"POSTRENDER_CONFIG": "postrender.yaml"}))
+    assert release.get("service/web")["spec"]["clusterIP"] != "None"
 
 
 @pytest.mark.both_helms
