@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import os
 import re
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from postrender.manifest.scalars import as_written
 CHECKSUM_PREFIX = "checksum.postrender/"
 NO_KEY = "no-key"
 _MAX_KEY_NAME = 63
+_MOST_THREADS = 8  # each takes 16 MiB
 # The name of an RBAC object may hold characters that an annotation's key may not.
 _NOT_IN_KEYS = re.compile(r"[^A-Za-z0-9._-]")
 
@@ -26,6 +28,15 @@ def slow_digest(quick_digest: str, salt: str) -> str:
     """Takes about 50 ms and 16 MiB, and so does each guess at the content."""
     salted = f"postrender:{salt}".encode()
     return hashlib.scrypt(quick_digest.encode(), salt=salted, n=2**14, r=8, p=1, dklen=16).hex()
+
+
+def compute_slow_digests(arguments: set[tuple[str, str]]) -> None:
+    """Fills the cache of `slow_digest`, with one thread for each processor. scrypt lets other threads run."""
+    if len(arguments) > 1:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            list(pool.map(lambda each: slow_digest(*each), arguments))
 
 
 def opaque_digest(seed: str, label: str) -> str:

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from postrender.config.settings import Skippable
 from postrender.context import Context
-from postrender.filters.bypasses import warn_of_bypasses
-from postrender.filters.checksums.annotate import add_checksums
-from postrender.filters.hostpaths.outcomes import Moved, Outcome, Undecided
+from postrender.filters.checksums.annotate import Checksums, add_checksums
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
+from postrender.filters.missing_input import warn_of_missing_input
 from postrender.filters.patches import apply_patches
+from postrender.filters.records import mark_remembered_options
 from postrender.findings import Finding, FindingType
 from postrender.manifest.resource import STRATEGY
 from postrender.manifest.stream import Stream
@@ -56,11 +55,12 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
     if not context.is_rollback:
         review.adding(*_apply_filters(stream, context))
     if not _needs_records(stream, context):
-        return review.adding(*_add_checksums(stream, context)), None
+        _add_checksums(review)
+        return review, None
 
     # A short run, such as `helm template`, does without these modules.
-    from postrender.filters.checksums.rolls import explain_rolls
-    from postrender.filters.checksums.string_data import remove_dropped_keys
+    from postrender.filters.checksums.rolls import explain_rolls, find_rolls
+    from postrender.filters.dropped_keys import review_dropped_keys
     from postrender.upgrade.decide import decide_all
     from postrender.upgrade.deletions import warn_of_possible_moves
     from postrender.upgrade.edit import Editor, unmatched_strategies
@@ -70,41 +70,35 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
     if not context.is_rollback:
         editor = Editor(review)
         editor.edit_config_and_selectors()
-        review.adding(*_add_checksums(stream, context))
+        checksums = _add_checksums(review)
         editor.edit_the_rest()
     decide_all(review)
     # From here on, a check adds problems and notices, and changes no edit or action.
+    recreated = {each.resource for each in review.recreates}
+    review.adding(*review_dropped_keys(stream, context, recreated))
     if not context.is_rollback:
-        recreated = {each.resource for each in review.recreates}
+        review.rolls = find_rolls(checksums, recreated)
         review.adding(*check_renames(review), *unmatched_strategies(review), *check_leftovers(review))
-        review.adding(*remove_dropped_keys(stream, context, recreated), *explain_rolls(stream, context, recreated))
+        review.adding(*explain_rolls(review.rolls, checksums))
     review.adding(*warn_of_possible_moves(stream, context))
     return review, _check_with_release(review, context.live) if context.live else None
 
 
 def _apply_filters(stream: Stream, context: Context) -> Iterator[Problem | Finding]:
     """The filters that run before the edits."""
-    yield from warn_of_bypasses(stream, context)
+    yield from warn_of_missing_input(stream, context)
     yield from apply_patches(stream, context)
     if context.config.has_unused_releases:
         advice = "`postrender plan RELEASE CHART` names one"
         yield warning(None, f"the config's `releases` do not count, as no release is named; {advice}")
-    if Skippable.HOST_PATHS not in context.settings.skip:
-        yield from map(_of_host_path, rewrite_host_paths(stream, context))
+    yield from rewrite_host_paths(stream, context)
 
 
-def _of_host_path(outcome: Outcome) -> Problem | Finding:
-    match outcome:
-        case Moved():
-            return Finding(FindingType.REWRITE, outcome.resource, outcome.message)
-        case Undecided():
-            ways = (Fix("in the config", command=outcome.config_entry),) if outcome.config_entry else ()
-            return Problem(outcome.resource, outcome.message, fixes=ways)
-    return outcome
-
-
-def _add_checksums(stream: Stream, context: Context) -> list[Finding]:
-    return [] if Skippable.CHECKSUMS in context.settings.skip else add_checksums(stream, context)
+def _add_checksums(review: Review) -> Checksums:
+    checksums = add_checksums(review.stream, review.context)
+    mark_remembered_options(review.stream, review.context)
+    review.adding(*checksums.findings)
+    return checksums
 
 
 def _needs_records(stream: Stream, context: Context) -> bool:

@@ -40,7 +40,7 @@ def review_for_plan(run: Run) -> Reviewed:
     if not run.runs_helm:
         require_objects(stream)
     context = context_for(run, stream)
-    notice = context.baseline.latest and bypass_notice(run.release, context.config, context.settings)
+    notice = bypass_notice(context.baseline, context.config, context.settings, context.cluster)
     return review(stream, context, *([Finding(FindingType.WARNING, None, notice)] if notice else []))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from postrender.filters.checksums.dependencies import DEPENDS_ON, OPT
+from postrender.filters.checksums.sources import DEPENDS_ON, OPT
 from postrender.kube.managed_fields import is_helm, managers_of
 from postrender.manifest.as_stored import missing_fields
 from postrender.manifest.differences import FieldChange, changed_fields

@@ -67,13 +67,29 @@ bottlerocket:
   - {from: /run/dockershim.sock, to: /run/containerd/containerd.sock}
   - {from: *flex, to: /var/lib/kubelet/plugins/volume/exec, match: prefix}
 talos:
-  - from: /etc
+  - from: /
     match: prefix
     volumesOnly: true
     warning: >-
-      Talos keeps most of /etc read-only, so the pod cannot start unless this path is already there;
+      Talos keeps its root file system read-only, so the pod cannot start unless this path is already there;
       a hostPaths rule can move it under /var
+  # What can be written: Talos's page "Architecture", and the overlays in siderolabs/talos
+  - {from: /var, to: /var, match: prefix}
+  - {from: /run, to: /run, match: prefix}
+  - {from: /dev, to: /dev, match: prefix}
+  - {from: /proc, to: /proc, match: prefix}
+  - {from: /sys, to: /sys, match: prefix}
+  - {from: /system, to: /system, match: prefix}
+  - {from: /tmp, to: /tmp, match: prefix}
+  - {from: /opt, to: /opt, match: prefix}
+  - {from: /usr/libexec/kubernetes, to: /usr/libexec/kubernetes, match: prefix}
   # What Talos itself provides: siderolabs/talos, pull request 10155, and pkg/machinery/constants/constants.go
+  - {from: /, to: /}
+  - {from: /usr, to: /usr}
+  - {from: /usr/lib, to: /usr/lib}
+  - {from: /usr/local, to: /usr/local}
+  - {from: /lib, to: /lib}
+  - {from: /lib/modules, to: /lib/modules, match: prefix}
   - {from: /etc, to: /etc}
   - {from: /etc/cni, to: /etc/cni, match: prefix}
   - {from: /etc/cri, to: /etc/cri, match: prefix}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from postrender.config.load import first_set
 from postrender.config.rules import Strategy
+from postrender.filters.records import HELD
 from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get, join, steps
 from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Index, Resource
@@ -15,7 +16,7 @@ from postrender.upgrade.held_selectors import HeldSelectors
 from postrender.upgrade.hold import hold_immutable_fields, keep_live_value, remove_leftover_selector_keys
 from postrender.upgrade.immutable_fields import shown_changes
 from postrender.upgrade.line_breaks import restore_line_breaks
-from postrender.upgrade.model import HELD, SELECTOR, Edit, Hold, Record, Rename, Review
+from postrender.upgrade.model import SELECTOR, Edit, Hold, Record, Rename, Review
 from postrender.upgrade.references import BEFORE_THE_RENAME, follow, references_of
 from postrender.upgrade.rename import new_name, rename_without_check, renamed_in, set_name
 

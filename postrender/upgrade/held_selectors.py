@@ -11,12 +11,13 @@ from typing import NamedTuple
 from postrender.config.kinds import POD_SELECTORS
 from postrender.config.load import Workload
 from postrender.context import Context
+from postrender.filters.records import HELD
 from postrender.findings import changed_field
 from postrender.manifest.pods import Term, terms
 from postrender.manifest.pointer import Object, find, get_map, join
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.upgrade.model import HELD, SELECTOR, Hold
+from postrender.upgrade.model import SELECTOR, Hold
 
 
 class _Place(NamedTuple):

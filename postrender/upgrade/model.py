@@ -17,10 +17,10 @@ from postrender.problems import Cause, Fix, Problem, by_strategy
 from postrender.redact.redactor import Redactor, redactor_for
 
 if TYPE_CHECKING:
+    from postrender.filters.checksums.rolls import Roll
     from postrender.upgrade.answers import Answer, Immutable, Unconfirmed
 
 
-HELD = "postrender/held"
 SELECTOR = "/spec/selector"
 _PARTICIPLES = {
     Strategy.RENAME: "renamed",
@@ -196,6 +196,7 @@ class Review:
         self.stream = stream
         self.context = context
         self.records: dict[Resource, Record] = {}
+        self.rolls: list[Roll] = []  # the workloads whose pod templates change; none are listed for a rollback
         self.problems: list[Problem] = []
         self.notices: list[Finding] = []  # what the filters have done, and notes
 

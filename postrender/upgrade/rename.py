@@ -8,8 +8,8 @@ from postrender.config.rules import ImmutableRule, Scope, Strategy
 from postrender.context import Context
 from postrender.digests import fields_digest, opaque_digest, slow_digest, suffixed_name
 from postrender.errors import Error
-from postrender.filters.checksums.content import has_same_files
-from postrender.filters.checksums.seeds import revision_seed
+from postrender.filters.checksums.choose import revision_seed
+from postrender.filters.checksums.stored import has_same_files
 from postrender.helm.command_line import Flag
 from postrender.helm.ownership import is_kept
 from postrender.helm.respelling import may_be_stored_as

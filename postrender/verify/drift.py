@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from postrender.config.load import Config, Workload
 from postrender.config.rules import SPEC_REPLICAS, Scope
-from postrender.filters.checksums.dependencies import UPGRADE_HOOKS, Dependency, Sources, wants_checksums
-from postrender.filters.checksums.history import Recorded
-from postrender.filters.checksums.live_sources import is_checksum_of, needs_other_key, read_live
-from postrender.filters.checksums.records import LIVE_CONFIG, adopted_digests, recorded_digests
+from postrender.filters.checksums.sources import UPGRADE_HOOKS, Dependency, Sources, wants_checksums
+from postrender.filters.checksums.stored import Recorded, is_checksum_of, needs_other_key, read_live
+from postrender.filters.records import LIVE_CONFIG, adopted_digests, recorded_digests
 from postrender.helm.leftovers import find_leftovers
 from postrender.helm.ownership import Owner
 from postrender.helm.revisions import Baseline, Revision

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from postrender.config.kinds import is_built_in
 from postrender.config.load import Config, first_set
 from postrender.config.rules import SPEC_REPLICAS, ChecksumMode, RolloutRule, Scope, WorkloadRule
-from postrender.filters.checksums.records import checksums_of
+from postrender.filters.records import checksums_of
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.pods import is_finished, is_observed, is_ready, is_stuck, owner_uids
 from postrender.manifest.pods import terms

@@ -109,7 +109,7 @@ class Verifier:
             is_applied=revision.status is Status.DEPLOYED or bool(revision.ran or (before and before.stayed)),
             drifts=[],
             unchecked=[],
-            bypass=bypass_notice(self._release, config, self._settings),
+            bypass=bypass_notice(self._release.baseline(), config, self._settings, cluster),
             rollouts=[],
             unrelated_drifts=[],
             unrelated_rollouts=[],

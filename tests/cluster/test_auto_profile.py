@@ -10,7 +10,7 @@ from support.hostpaths import CONTAINERD, FLEX, K3S_SOCKET, KUBELET, SHIM, mount
 from support.objects import configmap, workload
 from support.release import Release
 
-from postrender.config.load import built_in
+from postrender.filters.hostpaths.auto import SIGNS
 
 AUTO, CRIO = "--profile=auto", "/var/run/crio/crio.sock"
 
@@ -133,7 +133,7 @@ def test_each_platform_is_known_by_its_signs(nodes, auto, platform):
 
 def test_every_sign_has_a_platform_here():
     tested = {name for _, profiles, _, _ in PLATFORMS.values() for name in profiles.split()}
-    assert tested == {sign["profile"] for sign in built_in("nodes")["signs"]}
+    assert tested == {sign.profile for sign in SIGNS}
 
 
 def test_helm_follows_the_nodes_from_install_on_and_stops_when_they_disagree(nodes, release):

@@ -110,10 +110,11 @@ def test_config_that_is_a_hook_rolls_under_helm_4_and_is_warned_of_under_helm_3(
         ([("1", "app:1"), ("1", "app:1")], True),
         ([("1", "app:1"), ("2", "app:1"), ("2", "app:1")], False),
         ([("1", "app:1"), ("2", "app:2"), ("2", "app:2")], True),
+        ([("1", "app:1"), ("2", "app:1"), ("1", "app:1")], True),
     ],
-    ids=["never changed", "changed with no restart", "changed with the image"],
+    ids=["never changed", "changed with no restart", "changed with the image", "changed and changed back"],
 )
-def test_the_first_upgrade_restarts_only_pods_that_may_be_stale(release, revisions, is_adopted):
+def test_the_first_upgrade_restarts_only_pods_that_are_stale(release, revisions, is_adopted):
     for number, (value, image) in enumerate(revisions):
         chart = [configmap(data={"a": value}, annotations={"chart": f"v{number}"}), workload(pod=reading(image=image))]
         ok(release.upgrade(chart, "--wait", plain=True))
@@ -138,12 +139,54 @@ def test_pods_are_adopted_only_if_they_started_after_a_key_was_removed(release):
     assert [bool(checksums(release.get(f"deployment/{name}"))) for name in ("web", "restarted")] == [True, False]
 
 
-def test_config_that_was_edited_by_hand_is_not_adopted(release):
+def test_a_hand_edit_rolls_only_pods_that_started_with_it_and_an_added_key_rolls_none(release, helm):
+    names = ("added", "edited", "restarted")
+    chart = [each for name in names for each in (configmap(name), workload(name=name, pod=reading(name)))]
+    ok(release.upgrade(chart, plain=True))
+    release.await_pods(3)
+    time.sleep(1)  # the server records whole seconds
+    for name, key in zip(names, "baa", strict=True):
+        release.patch(f"configmap/{name}", {"data": {key: "2"}})
+    ok(release.kubectl("delete", "pods", "--selector=app=restarted"))
+    release.await_pods(3)
+    notices = ok(release.upgrade(chart, *(["--force-conflicts"] if helm == 4 else []))).stderr
+    assert [bool(checksums(release.get(f"deployment/{name}"))) for name in names] == [False, False, True]
+    assert notices.count("cannot tell") == notices.count("rollout restart deployment.apps/edited") == 1
+
+
+def test_pods_that_are_older_than_the_stored_revisions_are_adopted(release):
     chart = [configmap(), workload(pod=reading())]
     ok(release.upgrade(chart, plain=True))
     release.await_pods(1)
-    release.patch("configmap/settings", {"data": {"b": "2"}})
-    assert "first checksum" in ok(release.upgrade(chart)).stderr
+    time.sleep(1)
+    ok(release.upgrade(chart, "--history-max=1", plain=True))
+    ok(release.upgrade(chart, "--history-max=1", plain=True))
+    assert "adopted" in ok(release.upgrade(chart)).stderr
+    assert checksums(release.get("deployment/web")) == {}
+
+
+def test_pods_that_a_failed_upgrade_without_postrender_has_restarted_do_not_restart_again(release):
+    chart = [configmap(), workload(pod=reading())]
+    ok(release.upgrade(chart))
+    late_failure = job(pod=never_ready(), annotations=hook("post-upgrade"))
+    assert release.upgrade([*chart, late_failure], "--timeout=1s", plain=True).returncode
+    assert "revision 2 seems to have been made without postrender" in ok(release.postrender("plan", chart)).stdout
+    ok(release.upgrade(chart))
+    assert checksums(release.get("deployment/web")) == {}
+    ok(release.upgrade([configmap(data={"a": "2"}), chart[1]]))
+    assert checksums(release.get("deployment/web")) != {}
+
+
+def test_a_secret_that_each_render_generates_is_named_as_the_cause_of_a_roll(release):
+    def chart(password):
+        return text_of([secret(data={"password": "PASSWORD"}), statefulset(pod=reading_secret())]).replace(
+            "PASSWORD", password
+        )
+
+    ok(release.upgrade(chart("first-password")))
+    assert "anew" not in ok(release.upgrade(chart("second-password"))).stderr
+    notices = ok(release.upgrade(chart("x{{ randAlpha 16 }}"))).stderr
+    assert "generates it anew at each render" in notices and 'noChecksum: ["Secret/login"]' in notices
 
 
 @pytest.mark.both_helms

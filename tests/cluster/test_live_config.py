@@ -3,9 +3,11 @@
 import hashlib
 import hmac
 import json
+import time
 
 import pytest
 from support.commands import PREFIX, checksums, eventually, ok, rendered
+from support.hostpaths import CONTAINERD, K3S_SOCKET, host
 from support.objects import configmap, container, hook, pod_spec, reading, reading_secret, secret, workload
 
 LIVE = ["--live-config"]
@@ -156,3 +158,37 @@ def test_a_secret_that_only_an_install_hook_made_is_followed_in_the_cluster(rele
     assert release.postrender("verify", "").returncode == 1
     ok(release.upgrade(chart, args=LIVE))
     assert digests(release) not in ({}, first)
+
+
+def test_the_first_use_rolls_only_pods_whose_source_has_surely_changed(release):
+    optional = pod_spec(container(envFrom=[{"secretRef": {"name": "never", "optional": True}}]))
+    chart = [*WEB, workload(name="optional", pod=optional), workload(name="labelled", pod=reading())]
+    put_login(release, "first")
+    release.cluster.apply(configmap(namespace=release.namespace))
+    ok(release.upgrade(chart, plain=True))
+    release.await_pods(3)
+    time.sleep(1)  # the server records whole seconds
+    release.patch("secret/login", {"stringData": {"password": "second"}})
+    release.patch("configmap/settings", {"metadata": {"labels": {"a": "b"}}})
+    ok(release.upgrade(chart, args=LIVE))
+    rolled = [bool(checksums(release.get(f"deployment/{name}"))) for name in ("web", "optional", "labelled")]
+    assert rolled == [True, False, False]
+
+
+def test_remembered_options_outlive_an_upgrade_without_postrender_until_they_are_ended(release):
+    put_login(release, "first")
+    chart = [workload(pod=reading_secret() | {"volumes": [host("socket", CONTAINERD)]})]
+
+    def state():
+        web = release.get("deployment/web")
+        path = web["spec"]["template"]["spec"]["volumes"][0]["hostPath"]["path"]
+        return path, "postrender/live-config" in web["metadata"]["annotations"]
+
+    ok(release.upgrade(chart, args=[*LIVE, "--profile=k3s"]))
+    ok(release.upgrade(chart, plain=True))
+    ok(release.upgrade(chart))
+    assert state() == (K3S_SOCKET, True)
+    ok(release.upgrade(chart, args=["--no-live-config", "--profile=none"]))
+    for _ in range(2):
+        ok(release.upgrade(chart))
+        assert state() == (CONTAINERD, False)

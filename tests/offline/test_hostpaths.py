@@ -39,6 +39,7 @@ from postrender.config.load import built_in
         (SHIM, ["bottlerocket"], CONTAINERD),
         (FLEX, ["bottlerocket"], KUBELET + "/plugins/volume/exec"),
         ("/etc/agent", ["talos"], None),
+        ("/var/run/netns", ["talos", "systemd"], "/run/netns"),
         ("/run/containerd", ["k0s"], None),
         ("/var/run/netns", ["systemd"], "/run/netns"),
         ("/var/running", ["systemd"], None),
@@ -75,9 +76,13 @@ def test_k3ss_cni_folder_comes_with_the_releases_that_have_it():
 
 
 @pytest.mark.parametrize(
-    ("path", "warns"), [("/etc/agent", True), ("/etc", False), ("/etc/cni/net.d", False), ("/etc/os-release", False)]
+    ("path", "warns"),
+    [
+        *((path, True) for path in ("/etc/agent", "/usr/lib/os-release", "/usr/local/bin", "/data")),
+        *((path, False) for path in ("/", "/etc", "/etc/cni/net.d", "/var/log", "/var/run/netns", "/opt/cni/bin")),
+    ],
 )
-def test_talos_warns_of_volumes_that_its_etc_may_not_have(path, warns):
+def test_talos_warns_of_volumes_that_its_read_only_root_may_not_have(path, warns):
     notices = moved(mounting(path, args=["--config=/etc/app.conf"]), "talos")[1]
     assert (f"{path}: Talos keeps" in notices) is warns
     assert "app.conf" not in notices

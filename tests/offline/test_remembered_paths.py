@@ -25,18 +25,19 @@ from postrender.filters.hostpaths.rewrite import rewrite_host_paths
 from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest.stream import Stream
 from postrender.options import Settings
+from postrender.problems import Problem
 
 
-def upgrade(chart, options="", rules=(), deployed=None, failed=(), messages=None):
+def upgrade(chart, options="", rules=(), deployed=None, failed=(), found=None):
     """The chart's objects after the host path filter. `options` are the names of profiles."""
     stream = Stream(text_of(chart))
     old = None if deployed is None else Stream(text_of(deployed))
     baseline = Baseline("shop", deployed=old, failed=tuple(Stream(text_of(each)) for each in failed))
     config = Config({"hostPaths": list(rules)}, options.split())
     revisions = Revisions(baseline, stream)
-    found = rewrite_host_paths(stream, Context(config, Settings(), baseline, revisions))
-    if messages is not None:
-        messages += [finding.message for finding in found]
+    said = rewrite_host_paths(stream, Context(config, Settings(), baseline, revisions))
+    if found is not None:
+        found += said
     return load("".join(stream.render()))
 
 
@@ -85,16 +86,29 @@ def test_leaving_the_profiles_out_changes_nothing_until_none_is_given(case):
     assert upgrade(chart, deployed=forgotten) == forgotten
 
 
+def stops(chart, deployed, options=""):
+    """The options that each problem offers."""
+    found = []
+    upgrade(chart, options, deployed=deployed, found=found)
+    return [[fix.words for fix in each.fixes] for each in found if isinstance(each, Problem)]
+
+
 @pytest.mark.parametrize("case", MOVES)
-def test_the_profiles_of_a_release_with_no_record_are_inferred_once(case):
+def test_a_move_with_no_record_stops_the_upgrade_until_an_offered_profile_or_none_is_given(case):
     chart, profiles = MOVES[case]
     deployed = without_records(upgrade(chart, profiles))
-    messages = []
-    second = upgrade(chart, deployed=deployed, messages=messages)
-    assert without_records(second) == deployed
-    assert upgrade(chart, deployed=second, messages=messages) == second
-    assert sum("If it is the chart that changes them" in message for message in messages) == 1
-    assert without_records(upgrade(chart, "none", deployed=deployed)) == chart
+    given = ""
+    assert stops(chart, deployed)[0][-1] == "--profile=none"
+    while offered := stops(chart, deployed, given):
+        assert len(given.split()) < 3
+        given += " " + offered[0][0].replace("--profile=", "")
+    assert stops(chart, deployed, profiles) == stops(chart, deployed, "none") == []
+    assert without_records(upgrade(chart, profiles, deployed=deployed)) == deployed
+    assert upgrade(chart, "none", deployed=deployed) == chart
+
+
+def test_every_profile_that_explains_a_deployed_path_is_offered():
+    assert stops([agent(CONTAINERD)], [agent(K3S_SOCKET)]) == [["--profile=k3s", "--profile=rke2", "--profile=none"]]
 
 
 @pytest.mark.parametrize(
@@ -103,21 +117,23 @@ def test_the_profiles_of_a_release_with_no_record_are_inferred_once(case):
         (["/srv/old"], [CONTAINERD]),
         ([K3S_SOCKET], ["/srv/new"]),
         (["/run/netns"], ["/var/run/netns"]),
-        ([K0S_SOCKET, KUBELET], [CONTAINERD, KUBELET]),
     ],
-    ids=["no profile's target", "no profile's source", "only an alias", "another path had not moved"],
+    ids=["no profile's target", "no profile's source", "only an alias"],
 )
-def test_nothing_is_inferred_from_a_change_that_no_profile_explains(deployed, chart):
+def test_a_change_that_no_profile_explains_goes_through(deployed, chart):
     assert paths(upgrade([agent(*chart)], deployed=[agent(*deployed)])) == chart
+    assert stops([agent(*chart)], [agent(*deployed)]) == []
 
 
-def test_a_chart_that_leaves_a_platforms_path_wins():
-    first = upgrade([agent(K3S_SOCKET)], deployed=[])
-    assert paths(upgrade([agent(CONTAINERD)], deployed=first)) == [CONTAINERD]
+def test_an_empty_record_says_that_the_deployed_paths_were_the_charts_own():
+    deployed = agent(K3S_SOCKET)
+    deployed["metadata"]["annotations"] = {RECORD: '{"version":1}'}
+    assert stops([agent(CONTAINERD)], [deployed]) == []
 
 
-def test_a_render_with_no_release_and_no_move_gets_no_record():
-    assert upgrade([agent(K3S_SOCKET)]) == [agent(K3S_SOCKET)]
+def test_a_typed_none_wins_over_the_profiles_of_the_file():
+    assert Config({"profiles": ["k3s", "auto"]}, ["none", "gke"]).profiles == ["gke"]
+    assert not Config({"profiles": ["auto"]}, ["none"]).picks_profiles
 
 
 def test_a_chart_that_changes_a_moved_path_wins():

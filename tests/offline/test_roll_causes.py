@@ -52,7 +52,6 @@ def test_the_key_is_not_blamed_when_helm_has_stored_other_text_than_was_hashed(h
     ("manifests", "args", "cause"),
     [
         (login(), ["--skip=checksums"], "--skip checksums is given"),
-        (login()[1:], [], "the chart no longer renders it"),
         ([secret(annotations={"postrender/checksum": "false"}), login()[1]], [], "it is opted out"),
     ],
 )

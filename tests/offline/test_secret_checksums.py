@@ -5,7 +5,7 @@ import json
 
 import pytest
 from support.commands import PREFIX, checksums, findings, ok, postrender, rendered
-from support.objects import hook, reading_secret, secret, workload
+from support.objects import configmap, container, hook, pod_spec, reading_secret, secret, workload
 
 PLAIN = hashlib.sha256(b"8:password6:summer").hexdigest()[:32]
 
@@ -27,6 +27,39 @@ def test_a_plain_digest_that_is_deployed_stays_until_the_content_changes():
     assert rendered(chart("winter"), previous=with_plain_digest()) == rendered(chart("winter"))
 
 
+@pytest.mark.parametrize("args", [[], ["--no-checksum=Secret/login"]])
+def test_a_plain_digest_goes_when_the_template_changes(args):
+    new = [chart()[0], workload(pod=reading_secret(image="app:2"))]
+    assert PLAIN in ok(postrender(chart(), *args, previous=with_plain_digest())).stdout
+    assert PLAIN not in ok(postrender(new, *args, previous=with_plain_digest())).stdout
+
+
+def test_a_plain_digest_goes_when_another_source_changes():
+    def both(value):
+        sources = [{"secretRef": {"name": "login"}}, {"configMapRef": {"name": "settings"}}]
+        return [chart()[0], configmap(data={"a": value}), workload(pod=pod_spec(container(envFrom=sources)))]
+
+    deployed = rendered(both("1"))
+    deployed[2]["spec"]["template"]["metadata"]["annotations"][PREFIX + "secret-login"] = PLAIN
+    assert rendered(both("2"), previous=deployed) == rendered(both("2"))
+    assert [each["message"] for each in findings(both("2"), previous=deployed)] == ["ConfigMap/settings changed"]
+
+
+@pytest.mark.parametrize("key", [None, "one"])
+def test_a_key_that_leaves_string_data_rolls_nothing_since_the_live_secret_keeps_it(key):
+    env = {"POSTRENDER_HMAC_KEY": key}
+    installed = rendered([secret(data={"password": "summer", "made": "once"}), chart()[1]], env=env)
+    first = rendered(chart(), previous=installed, env=env)
+    assert checksums(first[1]) == checksums(installed[1])
+    assert rendered(chart(), previous=first, env=env) == first
+    assert checksums(rendered(chart("winter"), previous=first, env=env)[1]) != checksums(first[1])
+
+
+def test_secrets_get_the_same_slow_digests_side_by_side_as_alone():
+    charts = [[secret(name), workload(name=name, pod=reading_secret(name))] for name in "ab"]
+    assert rendered(charts[0] + charts[1]) == rendered(charts[0]) + rendered(charts[1])
+
+
 def test_the_plain_digest_of_an_adopted_workload_is_replaced_with_no_restart():
     deployed = chart()
     deployed[1]["metadata"]["annotations"] = {"adopted.postrender/secret-login": PLAIN}
@@ -44,10 +77,17 @@ def test_the_suffix_of_a_secret_is_slow_and_salted_and_never_changes():
 
 
 @pytest.mark.parametrize(
-    ("annotations", "stays"), [(hook("pre-upgrade"), True), ({"helm.sh/resource-policy": "keep"}, True), (None, False)]
+    ("annotations", "is_optional", "stays"),
+    [
+        (hook("pre-upgrade"), True, True),
+        ({"helm.sh/resource-policy": "keep"}, True, True),
+        (None, False, True),
+        (None, True, False),
+    ],
 )
-def test_a_source_that_leaves_the_chart_keeps_its_checksum_unless_helm_deletes_it(annotations, stays):
-    deployed = rendered(chart(annotations=annotations))
-    first = rendered(chart()[1:], previous=deployed)
+def test_a_source_that_leaves_the_chart_rolls_only_pods_that_can_start_without_it(annotations, is_optional, stays):
+    web = workload(pod=pod_spec(container(envFrom=[{"secretRef": {"name": "login", "optional": is_optional}}])))
+    deployed = rendered([secret(annotations=annotations), web])
+    first = rendered([web], previous=deployed)
     assert (first == deployed[1:]) is stays
-    assert rendered(chart()[1:], previous=first) == first
+    assert rendered([web], previous=first) == first

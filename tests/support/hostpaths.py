@@ -46,6 +46,7 @@ def without_records(objects):
     """The objects without the annotation in which postrender stores its host path rules."""
     objects = deepcopy(objects)
     for metadata in (each["metadata"] for each in objects):
+        metadata.get("annotations", {}).pop("postrender/remembers", None)
         if metadata.get("annotations", {}).pop(RECORD, None) and not metadata["annotations"]:
             del metadata["annotations"]
     return objects

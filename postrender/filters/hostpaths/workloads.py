@@ -1,56 +1,59 @@
-"""Takes each workload, and the config that it reads, through the rules."""
+"""Takes each workload, and the config that it reads, through the host path rules."""
 
 from collections.abc import Iterator
 
 from postrender.context import Context
-from postrender.filters.hostpaths.edit_text import edit_text
+from postrender.filters.hostpaths.edit_text import Reader, Readers, edit_text
 from postrender.filters.hostpaths.memory import Memory
-from postrender.filters.hostpaths.moves import Moves
-from postrender.filters.hostpaths.outcomes import Moved, Outcome
-from postrender.filters.hostpaths.quick_test import may_have_paths
-from postrender.filters.hostpaths.readers import Reader, Readers
-from postrender.filters.hostpaths.texts import Opener, Text, paths_in, texts_of, variable_openers
+from postrender.filters.hostpaths.rules import Moves, may_have_paths
+from postrender.filters.hostpaths.text import Opener, Text, paths_in, texts_of, variable_openers
 from postrender.filters.hostpaths.volumes import Volumes
 from postrender.findings import Finding, FindingType
 from postrender.manifest.pods import PodTemplate, Read, config_sources, env_reads, mounts
 from postrender.manifest.pointer import Object, get_text, join
 from postrender.manifest.resource import Index, Resource
 from postrender.manifest.stream import Stream
+from postrender.problems import Problem
 
 
-def rewrite_workloads(stream: Stream, context: Context, named: Moves) -> list[Outcome]:
+def rewrite_workloads(stream: Stream, context: Context, named: Moves) -> list[Problem | Finding]:
     """`named` has the rules that the user gave."""
     auto = None
     if context.config.picks_profiles:
-        from postrender.filters.hostpaths.auto_profile import AutoProfile
+        from postrender.filters.hostpaths.auto import AutoProfile
 
         auto = AutoProfile(context, named)
-    outcomes: list[Outcome] = [*auto.notes()] if auto else []
-    memory = Memory(context)
+    found: list[Problem | Finding] = [*auto.notes()] if auto else []
+    memory = Memory(stream, context)
     all_moves = memory.all_moves(auto.all_moves if auto else [named])
     if not may_have_paths(stream, context.config, all_moves):
-        return outcomes
+        return found
 
+    pods = context.config.workloads_in(stream)
     sources = _Sources(stream, context.namespace)
-    edited = []
-    for pod in context.config.workloads_in(stream):
+    edits_before = {each: each.edits for each in (*(pod.resource for pod in pods), *config_sources(stream))}
+    rules_of: dict[PodTemplate, tuple[Moves, Moves]] = {}
+    for pod in pods:
         nodes = auto.nodes_for(pod) if auto else {named: "every node"}
-        its_config = sources.read_by(pod)
-        applied = memory.recall(pod, its_config, list(nodes))
-        outcomes += auto.review(pod, applied) if auto else ()
-        outcomes += _rewrite_pod(pod, {applied[given]: names for given, names in nodes.items()}, sources)
-        # If the nodes disagree about one of the pod's paths, the run is blocked. So any one kind of node will do.
-        edited.append((pod, its_config, *next(iter(applied.items()))))
-    outcomes += sources.rewrite(all_moves)
+        applied = memory.recall(pod, list(nodes))
+        if auto:
+            found += auto.review(pod, applied)
+        found += _rewrite_pod(pod, {applied[given]: names for given, names in nodes.items()}, sources)
+        # If the nodes disagree about one of the pod's paths, the run stops. So any one kind of node will do.
+        rules_of[pod] = next(iter(applied.items()))
+    found += sources.rewrite(all_moves)
 
-    rewritten = {each.resource for each in outcomes if isinstance(each, Moved)}
-    for pod, its_config, given, moves in edited:
-        has_moved = not rewritten.isdisjoint([pod.resource, *its_config])
-        memory.store(pod, its_config, moves, has_moved)
-        outcomes += memory.explain(pod, given, moves) if has_moved else ()
+    rewritten = {each for each, edits in edits_before.items() if each.edits > edits}
+    for workload, (given, moves) in rules_of.items():
+        its_config = sources.read_by(workload)
+        found += memory.check_unrecorded_moves(workload, its_config, moves)
+        has_moved = not rewritten.isdisjoint([workload.resource, *its_config])
+        memory.store(workload, moves, has_moved)
+        if has_moved:
+            found += memory.explain(workload, given, moves)
     for volume in stream.select({"PersistentVolume"}):
-        outcomes += (finding for moves in all_moves for finding in _warn_of_persistent(volume, moves))
-    return outcomes
+        found += (finding for moves in all_moves for finding in _warn_of_persistent(volume, moves))
+    return found
 
 
 class _Sources:
@@ -77,7 +80,7 @@ class _Sources:
                 for source in self._find(read, pod):
                     self._readers[source].append(reader._replace(keys=read.keys, opener=opener))
 
-    def rewrite(self, all_moves: list[Moves]) -> Iterator[Outcome]:
+    def rewrite(self, all_moves: list[Moves]) -> Iterator[Problem | Finding]:
         for source, containers in self._readers.items():
             readers = Readers(containers)
             its_moves = list(dict.fromkeys([*all_moves, *(moves for each in containers for moves in each.moves)]))
@@ -89,13 +92,13 @@ class _Sources:
         return filter(None, (index.find(read.kind, read.name, pod.resource.namespace) for index in self._indexes))
 
 
-def _rewrite_pod(pod: PodTemplate, nodes: dict[Moves, str], sources: _Sources) -> Iterator[Outcome]:
+def _rewrite_pod(pod: PodTemplate, nodes: dict[Moves, str], sources: _Sources) -> Iterator[Problem | Finding]:
     """Moves the pod's volumes and the paths in its containers' texts, and adds the containers to `sources`."""
     volumes = Volumes(pod, nodes)
-    yield from volumes.outcomes
+    yield from volumes.found
     for pointer, container in pod.containers():
         reader = Reader(volumes.mounts_of(container, pointer), tuple(nodes), tuple(nodes.values()))
-        if volumes.outcomes:
+        if volumes.found:
             yield from _warn_of_stranded_mounts(pod, container, reader)
         itself = Readers([reader])
         for text in list(texts_of(container, pointer)):
@@ -117,8 +120,9 @@ def _warn_of_stranded_mounts(pod: PodTemplate, container: Object, reader: Reader
     """Warns of an emptyDir at a registration path that moves, since a CSI registrar may write there."""
     moves = reader.moves[0]
     for text in texts_of(container):
-        for path in (match[0] for match, opener in paths_in(text) if opener is Opener.NODE):
-            for mount in reader.mounts.holding(path) if moves.of(path).matters else ():
+        opened_by_node = (match[0] for match, opener in paths_in(text) if opener is Opener.NODE)
+        for path in (path for path in opened_by_node if moves.of(path).matters):
+            for mount in reader.mounts.holding(path):
                 if mount.host is None:
                     message = (
                         f"container {get_text(container, '/name')}: the mount at {mount.path} is not a host path and "

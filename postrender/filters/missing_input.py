@@ -9,7 +9,7 @@ from postrender.manifest.stream import Stream
 _HIDDEN_SECRET = "\n# HIDDEN: The Secret output has been suppressed"
 
 
-def warn_of_bypasses(stream: Stream, context: Context) -> list[Finding]:
+def warn_of_missing_input(stream: Stream, context: Context) -> list[Finding]:
     line = context.helm_line or CommandLine([])
     messages = []
     if line.value(Flag.OUTPUT_DIR) and not stream.has_objects():

@@ -1,14 +1,15 @@
-"""What a workload reads, and which of that the chart renders."""
+"""The sources of a workload: the objects that it reads, which of them the chart renders, and their content."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from postrender.config.load import Workload
 from postrender.config.rules import ChecksumMode
 from postrender.config.settings import ObjectPattern
-from postrender.digests import checksum_key
-from postrender.filters.checksums.content import config_files, other_files
+from postrender.digests import CHECKSUM_PREFIX, canonical_json, checksum_key
+from postrender.errors import Error
+from postrender.filters.records import removed_keys
 from postrender.manifest.pods import Read, config_sources, env_reads, mounts
 from postrender.manifest.pointer import Object, get_text
 from postrender.manifest.resource import Index, ObjectRef, Resource
@@ -18,6 +19,7 @@ OPT = "postrender/checksum"
 DEPENDS_ON = "postrender/depends-on"
 UPGRADE_HOOKS = {"pre-upgrade", "post-upgrade"}
 _CONFIG_KINDS = {"configmap": "ConfigMap", "secret": "Secret"}
+_NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 
 
 class Dependency(NamedTuple):
@@ -47,7 +49,7 @@ class Dependency(NamedTuple):
 
     @property
     def ref(self) -> ObjectRef:
-        """Names the live ConfigMap or Secret, unless it is renamed."""
+        """The live ConfigMap or Secret, unless it is renamed."""
         return ObjectRef("v1", self.kind, self.namespace, self.name)
 
     @property
@@ -57,10 +59,12 @@ class Dependency(NamedTuple):
         return not self.is_opted_out and (not self.is_reloaded if choice is None else choice)
 
     def files_in(self, version: Resource | None) -> dict[str, bytes]:
-        """What the workload gets from that version of the object."""
+        """Returns what the workload gets from that version of the object. Of another kind, it is each field as JSON."""
         if not version:
             return {}
-        return config_files(version, self.keys) if self.is_config else other_files(version)
+        if self.is_config:
+            return config_files(version, self.keys)
+        return {name: canonical_json(value) for name, value in content_fields(version).items()}
 
     @property
     def is_confidential(self) -> bool:
@@ -88,18 +92,13 @@ class Sources:
 
     def dependencies_of(self, pod: Workload) -> list[Dependency]:
         namespace = pod.resource.namespace
-        declared = dict.fromkeys(declared_reads(pod))
+        declared = dict.fromkeys(_declared_reads(pod))
         from_env = [read for _, container in pod.containers() for read in env_reads(container)]
         reads: dict[Resource | tuple[str, str], list[Read]] = {}
         for read in (read for read in (*pod.volume_reads(), *from_env, *declared) if read.name):
             reads.setdefault(self._find(read, namespace) or (read.kind, read.name), []).append(read)
-        reloaded = set() if opted(pod.annotation(OPT)) else set(_reloaded_volumes(pod, self._reloaders))
-        with_sub_path = {
-            get_text(mount, "/name")
-            for _, container in (pod.containers() if reloaded else ())
-            for _, mount in mounts(container)
-            if mount.get("subPath") or mount.get("subPathExpr")
-        }
+        reloaded = set() if opted(pod.annotation(OPT)) else _reloaded_volumes(pod, self._reloaders)
+        with_sub_path = _volumes_with_sub_path(pod) if reloaded else set()
         dependencies = []
         for found, its_reads in reads.items():
             kind, name = (_kind_of(found), found.chart_name) if isinstance(found, Resource) else found
@@ -151,35 +150,78 @@ def wants_checksums(pod: Workload) -> bool:
 
 
 def opted(value: Any) -> bool | None:
-    """What the annotation postrender/checksum says, or None if it is neither true nor false."""
+    """Returns what the annotation postrender/checksum says, or None if it is neither true nor false."""
     return {"true": True, "false": False}.get(str(value).strip().lower())
 
 
-def declared_entries(pod: Workload) -> list[str]:
-    return re.findall(r"[^,\s]+", str(pod.annotation(DEPENDS_ON) or ""))
-
-
-def declared_reads(pod: Workload) -> list[Read]:
-    entries = (entry.partition("/") for entry in declared_entries(pod))
-    return [Read(_CONFIG_KINDS.get(kind.lower(), kind), name, None, is_optional=True) for kind, _, name in entries]
+def check_annotations(pod: Workload, dependencies: list[Dependency]) -> None:
+    """Raises an Error for a mistyped annotation on the workload or on one of its sources."""
+    values = [(each.source, each.source.annotations.get(OPT)) for each in dependencies if each.source]
+    for resource, value in ((pod.resource, pod.annotation(OPT)), *values):
+        if value is not None and opted(value) is None:
+            raise Error(f'{resource.label}: the annotation {OPT} must be "true" or "false"')
+    for entry in _declared_entries(pod):
+        kind, _, name = entry.partition("/")
+        if wants_checksums(pod) and not (kind and name):
+            raise Error(f'{pod.resource.label}: {DEPENDS_ON} takes KIND/NAME, such as secret/login, not "{entry}"')
 
 
 def unrendered_config(dependencies: Iterable[Dependency]) -> list[Dependency]:
+    """Returns the ConfigMaps and Secrets that should roll the workload, but that the chart does not render."""
     return [each for each in dependencies if each.is_config and not each.source and each.is_wanted]
 
 
+def config_files(config: Resource, keys: frozenset[str] | None, as_pinned: bool = False) -> dict[str, bytes]:
+    """Returns these keys of a ConfigMap or Secret, or all of them for None."""
+    files = config.content(as_pinned).items()
+    removed = removed_keys(config)
+    return {name: data for name, data in files if (keys is None or name in keys) and name not in removed}
+
+
+def content_fields(resource: Resource) -> Object:
+    """Returns the top-level fields that count as the content of a source of any other kind."""
+    return {name: _as_rendered(value) for name, value in resource.data.items() if name not in _NOT_CONTENT}
+
+
+def _as_rendered(value: Any) -> Any:
+    """Leaves out the checksums that a stored workload has, and the maps that were made to hold them."""
+    if not isinstance(value, dict):
+        return value
+    kept = {key: _as_rendered(child) for key, child in value.items() if not key.startswith(CHECKSUM_PREFIX)}
+    return {key: child for key, child in kept.items() if child or key not in ("metadata", "annotations")}
+
+
+def _declared_entries(pod: Workload) -> list[str]:
+    return re.findall(r"[^,\s]+", str(pod.annotation(DEPENDS_ON) or ""))
+
+
+def _declared_reads(pod: Workload) -> list[Read]:
+    entries = (entry.partition("/") for entry in _declared_entries(pod))
+    return [Read(_CONFIG_KINDS.get(kind.lower(), kind), name, None, is_optional=True) for kind, _, name in entries]
+
+
 def _kind_of(source: Resource) -> str:
-    """A custom kind that is called Secret is no Secret."""
+    """Adds the group to a custom kind that is called Secret or ConfigMap, so that it is not taken for one."""
     is_namesake = source.group and source.kind in _CONFIG_KINDS.values()
     return f"{source.kind}.{source.group}" if is_namesake else source.kind
 
 
-def _reloaded_volumes(pod: Workload, reloaders: list[str]) -> Iterator[str]:
+def _reloaded_volumes(pod: Workload, reloaders: list[str]) -> set[str]:
+    """Returns the volumes that a reloader mounts, if it runs beside another container."""
+
     def keeps_running(pointer: str, container: Object) -> bool:
         return "/initContainers/" not in pointer or container.get("restartPolicy") == "Always"
 
-    running = [container for pointer, container in pod.containers() if keeps_running(pointer, container)]
-    for container in running if len(running) > 1 else ():
+    def is_reloader(container: Object) -> bool:
         image = get_text(container, "/image").rpartition("/")[2]
-        if any(reloader in image for reloader in reloaders):
-            yield from (get_text(mount, "/name") for _, mount in mounts(container))
+        return any(reloader in image for reloader in reloaders)
+
+    running = [container for pointer, container in pod.containers() if keeps_running(pointer, container)]
+    if len(running) < 2:
+        return set()
+    return {get_text(mount, "/name") for each in filter(is_reloader, running) for _, mount in mounts(each)}
+
+
+def _volumes_with_sub_path(pod: Workload) -> set[str]:
+    all_mounts = (mount for _, container in pod.containers() for _, mount in mounts(container))
+    return {get_text(mount, "/name") for mount in all_mounts if mount.get("subPath") or mount.get("subPathExpr")}

@@ -56,7 +56,7 @@ def paths_in_string(value: str) -> Iterator[re.Match[str]]:
 
 
 def paths_in(text: Text) -> Iterator[tuple[re.Match[str], Opener]]:
-    """Each absolute path in the text, and who opens it."""
+    """Yields each absolute path in the text, and who opens it."""
     # Starts and ends take turns in this list, so an odd position is within a command.
     node_commands = [] if text.key else [at for match in _NODE_COMMAND.finditer(text.value) for at in match.span(1)]
     is_cni_config = "cniVersion" in text.value
@@ -71,6 +71,7 @@ def paths_in(text: Text) -> Iterator[tuple[re.Match[str], Opener]]:
 
 
 def texts_of(container: Object, base: str = "") -> Iterator[Text]:
+    """Yields the container's command, arguments, variables, probes and lifecycle hooks, one string at a time."""
     variables = variable_openers(container)
     lead = ""
     owner = f"container {get_text(container, '/name')}"
@@ -92,10 +93,10 @@ def texts_of(container: Object, base: str = "") -> Iterator[Text]:
 
 
 def variable_openers(container: Object) -> dict[str, Opener]:
-    """The variables that make up a path which the node opens."""
+    """Returns the variables that make up a path which the node opens."""
     line = " ".join(word for _, word in _command_line(container))
     sure = {name for value in _NODE_FLAG_VALUE.findall(line) for name in _VARIABLE.findall(value)}
-    for _, variable in reversed(find(container, "/env/*") if sure else []):  # a variable can use only earlier ones
+    for _, variable in reversed(find(container, "/env/*")):  # a variable can use only earlier ones
         if get_text(variable, "/name") in sure:
             sure.update(_VARIABLE.findall(get_text(variable, "/value")))
     only_in_node_commands = set(_VARIABLE.findall(line)) - set(_VARIABLE.findall(_NODE_COMMAND.sub("", line)))
@@ -107,7 +108,7 @@ def _command_line(container: Object) -> list[tuple[str, str]]:
 
 
 def _arguments_run_on_node(container: Object) -> set[str]:
-    """Where the container's own command is chroot or nsenter, with no shell, the pointers of the later words."""
+    """Returns the pointers of the later words, if the container's own command is chroot or nsenter, with no shell."""
     words = _command_line(container)
     line = " ".join(word for _, word in words).lstrip()
     is_direct = words and words[0][1].rpartition("/")[2] in ("chroot", "nsenter") and _NODE_COMMAND.search(line)
