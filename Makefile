@@ -4,9 +4,14 @@ PYTHON ?= python3
 BIN := .tools/venv/bin
 DIST := dist
 # Cluster tests often wait for pods, so three workers keep two cores busy. Each has a control plane of its own.
-PYTEST := $(BIN)/pytest --numprocesses=3 --dist=worksteal
+WORKERS := --numprocesses=3 --dist=worksteal
+PYTEST := $(BIN)/pytest $(WORKERS)
+PIP_FLAGS := --quiet --disable-pip-version-check
 CLUSTER_TOOLS := .tools/helm3/ready .tools/helm4/ready .tools/kubernetes/ready
 TEST_TOOLS := $(CLUSTER_TOOLS) .tools/helmfile/ready .tools/peers/ready .tools/shells/ready .tools/wheels/ready
+# For the short run on the oldest and newest versions that the manual names.
+VERSION_TOOLS := .tools/helm3-oldest/ready .tools/helm4-oldest/ready .tools/kubernetes-oldest/ready \
+  .tools/venv-oldest/ready .tools/venv-newest/ready
 
 # The demo is an ordinary user of postrender.mk.
 RELEASE := demo
@@ -27,9 +32,10 @@ export XDG_STATE_HOME := $(CURDIR)/.tools/home/state
 
 help:
 	@echo 'make demo          the findings for the demo chart, and a diff of its manifests'
-	@echo 'make test          lint, then all but the long tests, most under one Helm; PYTEST_FLAGS narrows them'
+	@echo 'make test          lint, then all but the long tests, the offline ones on the oldest Python'
+	@echo '                   with PYTEST_FLAGS, only the tests that they select, on the default Python'
 	@echo 'make test-offline  the tests that need no cluster, except a few slow ones'
-	@echo 'make test-long     every test under both Helms, with a kill after each write and each way to install'
+	@echo 'make test-long     every test under both Helms, and a short run on the oldest and newest versions'
 	@echo 'make lint          ruff, mypy and the import rules'
 	@echo 'make fuzz          the random tests, unseeded and long'
 	@echo 'make bench         the benchmarks'
@@ -46,13 +52,19 @@ demo: .tools/helm3/ready
 	  status=$$?; cat .tools/notices.txt; echo; exit $$status
 	@git --no-pager diff --no-index --no-prefix --unified=2 .tools/before.yaml .tools/after.yaml | tail -n +3
 
+ifdef PYTEST_FLAGS
 test: lint $(TEST_TOOLS)
 	$(PYTEST) $(PYTEST_FLAGS)
+else
+test: lint $(TEST_TOOLS) .tools/venv-oldest/ready
+	.tools/venv-oldest/bin/pytest $(WORKERS) tests/offline
+	$(PYTEST) tests/cluster
+endif
 
 test-offline: $(TEST_TOOLS)
 	$(PYTEST) -m 'not slow' tests/offline $(PYTEST_FLAGS)
 
-test-long: $(TEST_TOOLS)
+test-long: $(TEST_TOOLS) $(VERSION_TOOLS)
 	$(PYTEST) --long $(PYTEST_FLAGS)
 
 lint: $(BIN)/ready
@@ -64,7 +76,7 @@ lint: $(BIN)/ready
 bench: $(CLUSTER_TOOLS) .tools/peers/ready
 	$(PYTHON) -m venv .tools/bench
 	rm -rf build
-	.tools/bench/bin/pip install --quiet --disable-pip-version-check .
+	.tools/bench/bin/pip install $(PIP_FLAGS) .
 	PYTHONPATH=tests $(BIN)/python scripts/bench.py .tools/bench/bin
 
 fuzz: $(BIN)/ready $(CLUSTER_TOOLS)
@@ -81,13 +93,25 @@ dist: $(BIN)/ready .tools/helm4/ready
 
 $(BIN)/ready: pyproject.toml
 	$(PYTHON) -m venv .tools/venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install $(PIP_FLAGS) --editable '.[dev,test]'
 	$(BIN)/python -m compileall -q postrender
+	@touch $@
+
+.tools/venv-oldest/ready: pyproject.toml .tools/python-oldest/ready
+	.tools/python-oldest/bin/python -m venv $(@D)
+	$(@D)/bin/pip install $(PIP_FLAGS) --editable '.[test]'
+	$(@D)/bin/pip download $(PIP_FLAGS) --dest .tools/wheels . setuptools wheel
+	$(@D)/bin/python -m compileall -q postrender
+	@touch $@
+
+.tools/venv-newest/ready: pyproject.toml .tools/python-newest/ready
+	.tools/python-newest/bin/python -m venv $(@D)
+	$(@D)/bin/pip install $(PIP_FLAGS) --editable .
 	@touch $@
 
 # So that the tests of installation need no network.
 .tools/wheels/ready: $(BIN)/ready
-	$(BIN)/pip download --quiet --disable-pip-version-check --dest $(@D) . setuptools wheel
+	$(BIN)/pip download $(PIP_FLAGS) --dest $(@D) . setuptools wheel
 	@touch $@
 
 .tools/%/ready: scripts/fetch_tools.py | $(BIN)/ready

@@ -79,7 +79,7 @@ class Cluster:
 
 
 @contextmanager
-def control_plane(folder, controllers=True, webhooks=False):
+def control_plane(folder, controllers=True, webhooks=False, programs=BIN):
     """With `webhooks`, the server calls validating webhooks. Give it only those that listen on loopback."""
     disabled = ["MutatingAdmissionWebhook", "ServiceAccount", "TaintNodesByCondition"]
     if not webhooks:
@@ -95,7 +95,7 @@ def control_plane(folder, controllers=True, webhooks=False):
         def start(program, **flags):
             words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
             log = stack.enter_context((folder / f"{program}.log").open("w"))
-            process = stack.enter_context(subprocess.Popen([BIN / program, *words], stdout=log, stderr=log))
+            process = stack.enter_context(subprocess.Popen([programs / program, *words], stdout=log, stderr=log))
             stack.callback(process.kill)
 
         start(
@@ -135,7 +135,7 @@ def control_plane(folder, controllers=True, webhooks=False):
                 secure_port=0,
                 leader_elect="false",
                 # The first fails terminating pods that have no node, and the second wants heartbeats.
-                controllers="*,-pod-garbage-collector-controller,-node-lifecycle-controller",
+                controllers="*,-podgc,-nodelifecycle",
             )
             stack.enter_context(stand_in_nodes(cluster))
         yield cluster
