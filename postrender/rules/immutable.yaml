@@ -1,7 +1,9 @@
-# Fields that the API server refuses to change. Same format as a config file: see docs/reference.md.
+# Fields that the API server refuses to change. Same format as a config file: see docs/config.md.
 # Of a kind's rules, the first one with a changed field gives the default strategy.
 # A workload's selector is held where that is possible, and it is renamed by default only if it has no pods.
 # `allow` and `defaults` matter only when the table has to decide without a server.
+# The suffix of a renamed object is made from its fields here, so a new field would rename objects that users have.
+# Fields under /metadata and fields with a `*` step are left out of the suffix: write a new field in one of these forms.
 immutable:
   - &selector
     group: apps
@@ -98,6 +100,13 @@ immutable:
       dnsConfig: null
       spec/resources: null
       podFailurePolicy: null
+      spec/selector: null
+      storageClassName: null
+      options/value: null
+      volumes/downwardAPI: null
+      volumes/projected: null
+      csi/fsType: null
+      csi/readOnly: null
     strategy: rename
     alwaysRename: true
     replace: whole
@@ -114,7 +123,10 @@ immutable:
 
   - group: ""
     kind: Pod
-    fields: [/spec]
+    fields:
+      - /spec
+      - /metadata/annotations/container.apparmor.security.beta.kubernetes.io~1*
+      - /metadata/annotations/kubernetes.io~1config.mirror
     except: [/spec/containers/*/image, /spec/initContainers/*/image]
     defaults: {<<: *pod-defaults, restartPolicy: Always, enableServiceLinks: true}
     strategy: rename
@@ -163,6 +175,8 @@ immutable:
     replace: whole
     maxNameLength: 63
     warning: it is missing for a moment, and keeps its address and node ports only where its new form allows
+  # A second address may be added or removed, but not changed.
+  - {<<: *service, fields: [/spec/clusterIPs/*]}
   - {<<: *service, fields: [/spec/ipFamilies/0], allow: [set, unset]}
   - {<<: *service, fields: [/spec/loadBalancerClass], when: {/spec/type: LoadBalancer}, allow: []}
   - {<<: *service, fields: [/spec/healthCheckNodePort], when: {/spec/type: LoadBalancer, /spec/externalTrafficPolicy: Local}}
@@ -204,11 +218,23 @@ immutable:
   - group: ""
     kind: PersistentVolumeClaim
     fields: [/spec/accessModes, /spec/selector, /spec/volumeMode, /spec/dataSource, /spec/dataSourceRef, /spec/resources/limits]
-    defaults: {volumeMode: Filesystem, selector: null}
+    defaults: {volumeMode: Filesystem, selector: null, dataSourceRef/apiGroup: null}
     never: [rename, recreate]
     reason: its data would be lost
   - {group: "", kind: PersistentVolumeClaim, fields: [/spec/storageClassName, /spec/volumeName], defaults: {storageClassName: null}, allow: [set]}
+  # Only a claim with a class can grow.
+  - {group: "", kind: PersistentVolumeClaim, fields: [/spec/resources/requests/storage], when: {/spec/storageClassName: ""}}
   - {group: "", kind: PersistentVolumeClaim, fields: [/spec/resources/requests/storage], allow: [grow]}
+  - {group: "", kind: PersistentVolumeClaim, fields: [/spec/resources/requests], except: [/spec/resources/requests/storage]}
+  # It may go only as storageClassName takes its place.
+  - group: ""
+    kind: PersistentVolumeClaim
+    fields: [/metadata/annotations/volume.beta.kubernetes.io~1storage-class]
+    when: {/spec/storageClassName: null}
+  - group: ""
+    kind: PersistentVolumeClaim
+    fields: [/metadata/annotations/volume.beta.kubernetes.io~1storage-class]
+    allow: [unset]
   - {group: "", kind: PersistentVolumeClaim, fields: [/spec/volumeAttributesClassName], allow: [set, change]}
   - group: ""
     kind: PersistentVolume
@@ -227,6 +253,7 @@ immutable:
     never: [rename, recreate]
     reason: its data could be lost
   - {group: "", kind: PersistentVolume, fields: [/spec/nodeAffinity, /spec/csi/controllerExpandSecretRef], allow: [set]}
+  - {group: "", kind: PersistentVolume, fields: [/spec/volumeAttributesClassName], allow: [set, change]}
   - group: apiextensions.k8s.io
     kind: CustomResourceDefinition
     fields: [/spec/scope, /spec/names/kind]

@@ -13,7 +13,9 @@ from postrender.manifest.pointer import Object, find, get, is_within, join, pare
 from postrender.manifest.resource import Resource
 
 _QUANTITY_KEYS = {"requests", "limits", "overhead", "sizeLimit", "divisor"}
-_VERBATIM_KEYS = {"data", "binaryData", "parameters", "labels", "annotations", "matchLabels", "nodeSelector"}
+_VERBATIM_KEYS = {
+    "data", "binaryData", "parameters", "labels", "annotations", "matchLabels", "nodeSelector", "volumeAttributes",
+}  # fmt: skip
 _SILENTLY_KEPT = {"/spec/clusterIP": "None"}
 
 
@@ -65,9 +67,16 @@ def heaviest(changes: list[Change]) -> list[Change]:
 
 
 def _fields(rule: ImmutableRule, *versions: Object) -> list[str]:
-    """The rule's fields, with each `*` step spelled out for the keys and indexes that every version has."""
+    """The rule's fields, with each `*` step spelled out for the keys and indexes that every version has.
+
+    A last step such as `example.com~1*` stands for the keys of any version that start so.
+    """
     fields = []
     for field in rule.fields or ():
+        if field.endswith("~1*"):
+            keys = (pointer for data in versions for pointer, _ in find(data, f"{parent(field)}/*"))
+            fields += [pointer for pointer in keys if pointer.startswith(field.removesuffix("*"))]
+            continue
         head, star, rest = field.rpartition("/*")
         places = [[pointer for pointer, _ in find(data, head + star)] for data in versions] if star else [[""]]
         fields += [place + rest for place in places[0] if all(place in others for others in places[1:])]
@@ -75,7 +84,10 @@ def _fields(rule: ImmutableRule, *versions: Object) -> list[str]:
 
 
 def immutable_values(resource: Resource, rules: list[ImmutableRule]) -> Object:
-    """The values of the immutable fields, from which the suffix of a new name is made."""
+    """The values of the immutable fields, from which the suffix of a new name is made.
+
+    Metadata and fields with a `*` step do not count, so the table can gain such fields with no change to a suffix.
+    """
     data = {key: value for key, value in comparable(resource).items() if key not in ("metadata", "apiVersion")}
     values = {field: get(data, field) for rule in rules for field in rule.fields or ()}
     return {field: value for field, value in values.items() if value is not None}

@@ -1,5 +1,7 @@
 """Strategies, names and references, judged by the table alone."""
 
+import hashlib
+
 import pytest
 from support.commands import checksums, findings, load, ok, postrender, rendered
 from support.objects import (
@@ -24,6 +26,7 @@ from support.objects import (
 )
 from support.ways import ways_in
 
+from postrender.config.load import built_in
 from postrender.helm.revisions import RevisionIndex
 from postrender.manifest.stream import Document, Stream
 
@@ -132,6 +135,14 @@ def test_the_suffixes_that_users_have_in_their_clusters_never_change():
     ]
     assert names(rendered([workload(labels=NEW_LABELS)], previous=[workload(replicas=0)])) == ["web-a2b62679"]
     assert names(rendered(manifests[4:5], "--always-rename", env={"POSTRENDER_HMAC_KEY": "key"})) == ["login-a10e6810"]
+
+
+def test_the_fields_that_make_a_suffix_never_change():
+    """immutable.yaml says how to add a field that is left out of the suffix."""
+    rules = [rule for rule in built_in("immutable")["immutable"] if not rule["kind"].startswith("PersistentVolume")]
+    fields = {f"{rule['kind']}{field}" for rule in rules for field in rule.get("fields", ())}
+    in_suffix = sorted(field for field in fields if "*" not in field and "/metadata/" not in field)
+    assert hashlib.sha256(" ".join(in_suffix).encode()).hexdigest()[:16] == "0ee7fe6d0be26d10", in_suffix
 
 
 def test_a_name_is_carried_until_an_immutable_field_changes_again():
