@@ -1,4 +1,4 @@
-# Fields that name another object. Same format as a config file: see docs/reference.md.
+# Fields that name another object. Same format as a config file: see docs/config.md.
 # Beside a field called `name`, the fields `kind` and `namespace` override `to` and the object's own namespace.
 references:
   # The rules for Pod hold in every pod template.

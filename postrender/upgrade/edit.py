@@ -11,13 +11,14 @@ from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Index, Resourc
 from postrender.problems import Problem, warning
 from postrender.upgrade.answers import Accepted, Immutable, Mismatch, MismatchCause
 from postrender.upgrade.check import check, rehearse
-from postrender.upgrade.commands import commands_of
 from postrender.upgrade.held_selectors import HeldSelectors
 from postrender.upgrade.hold import hold_immutable_fields, keep_live_value, remove_leftover_selector_keys
 from postrender.upgrade.immutable_fields import shown_changes
 from postrender.upgrade.line_breaks import restore_line_breaks
 from postrender.upgrade.model import SELECTOR, Edit, Hold, Record, Rename, Review
 from postrender.upgrade.references import BEFORE_THE_RENAME, follow, references_of
+from postrender.upgrade.model import HELD, SELECTOR, Edit, Hold, Record, Rename, Review
+from postrender.upgrade.references import follow, references_in_commands, references_of
 from postrender.upgrade.rename import new_name, rename_without_check, renamed_in, set_name
 
 # One hold can bring the next refusal to light. A claim, with the most, needs four.
@@ -192,22 +193,10 @@ class Editor:
             self._edit(target)
             if not (resource.hooks and self._hooks.find(target.kind, target.chart_name, resource.namespace)):
                 follow(resource, reference)
-        if resource.hooks & BEFORE_THE_RENAME:  # such a hook means the old object, often to delete it
-            return
-        for command in commands_of(resource, self._context.namespace):
-            targets = command.targets(self._index)
-            for target in targets:
+        for command in references_in_commands(resource, self._index, self._context):
+            for target in command.targets:
                 self._edit(target)
-            command.follow([target for target in targets if self._may_follow_in_command(resource, target)], self._index)
-
-    def _may_follow_in_command(self, resource: Resource, target: Resource) -> bool:
-        """False if the deployed command has the old name too. To follow now would restart pods for no change."""
-        if target.name == target.chart_name:
-            return False
-        old, old_target = map(self._context.revisions.deployed.find, (resource, target))
-        if not (old and old_target and old_target.name == target.name):
-            return True
-        return not any(target in each.targets(self._index) for each in commands_of(old, self._context.namespace))
+            command.follow()
 
 
 def _carry_name(record: Record) -> None:

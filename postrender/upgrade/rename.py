@@ -14,14 +14,13 @@ from postrender.helm.command_line import Flag
 from postrender.helm.ownership import is_kept
 from postrender.helm.respelling import may_be_stored_as
 from postrender.manifest.pods import terms
-from postrender.manifest.pointer import Object, dotted, find, get_int, get_map, get_text, join, parent
+from postrender.manifest.pointer import Object, dotted, find, get_int, get_map, get_text, join
 from postrender.manifest.resource import ORIGINAL_NAME, Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.problems import Cause, Fix, Problem, warning
-from postrender.upgrade.commands import commands_of
 from postrender.upgrade.immutable_fields import immutable_values
 from postrender.upgrade.model import SELECTOR, Record, Rename, Review
-from postrender.upgrade.references import BEFORE_THE_RENAME, likely_references, references_of
+from postrender.upgrade.references import BEFORE_THE_RENAME, old_names_in, references_of
 
 _INSTALL_ONLY = {"pre-install", "post-install"}
 # Objects that act by merely existing, so an old one that Helm keeps after a rename does harm.
@@ -102,19 +101,20 @@ def check_renames(review: Review) -> Iterator[Problem]:
     if not records:
         return
     hooks, are_unseen = _hooks(review.stream, review.context)
-    commands = review.stream.mentioning("containers") + (hooks if are_unseen else [])
     breakages = [
         *(each for record in records.values() for each in _own_breakages(record)),
-        *_unsure_commands(commands, review.context, records),
-        *_unknown_references(review.stream, records),
+        *_unfollowed_mentions(review, hooks if are_unseen else [], records),
         *_config_of_remaining_pods(review, records),
     ]
     problems = list(_broken_hooks(hooks, are_unseen, review.context, records))
-    for resource, message, fixes in breakages:
+    for resource, message, fixes, stops_first_suffix in breakages:
         record = records[resource]
         if _replaces_deployed(record) and not record.asked:
             fixes += record.fixes(Strategy.RECREATE, Strategy.HOLD, Strategy.RENAME)
             problems.append(_stop(record, f"an immutable field changed, and a rename is not safe: {message}", fixes))
+        elif stops_first_suffix and not record.versions and not record.asked:
+            fixes += record.fixes(Strategy.IGNORE, Strategy.RENAME)
+            problems.append(_stop(record, f"--always-rename is not safe: {message}", fixes))
         else:
             commands_to_run = (fix for fix in fixes if fix.command)
             problems.append(warning(resource, f"it is now {resource.name}: {message}", *commands_to_run))
@@ -129,6 +129,7 @@ class _Breakage(NamedTuple):
     renamed: Resource
     message: str
     fixes: tuple[Fix, ...] = ()  # besides the strategies
+    stops_first_suffix: bool = False  # whether it also stops --always-rename for an object with no deployed version
 
 
 _Renamed = dict[Resource, Record]
@@ -192,22 +193,12 @@ def _config_of_remaining_pods(review: Review, records: _Renamed) -> Iterator[_Br
                 yield _Breakage(target, message)
 
 
-def _unknown_references(stream: Stream, records: _Renamed) -> Iterator[_Breakage]:
-    for resource, (pointer, target, _) in likely_references(stream, list(records)):
-        is_read_as_command = target.kind == "Job" and parent(pointer).endswith(("/command", "/args"))
-        if not (is_read_as_command or resource.hooks & BEFORE_THE_RENAME):
-            advice = "if so, add that field to `references` in the config"
-            yield _Breakage(target, f"{dotted(pointer)} of {resource.label} seems to name it; {advice}")
-
-
-def _unsure_commands(resources: list[Resource], context: Context, records: _Renamed) -> Iterator[_Breakage]:
-    targets = [target for target, record in records.items() if _replaces_deployed(record)]
-    for resource in (resource for resource in resources if not resource.hooks & BEFORE_THE_RENAME):
-        for command in commands_of(resource, context.namespace):
-            for target in targets:
-                if target is not resource and command.may_name_old(target):
-                    place = f"{dotted(command.pointer)} of {resource.label}"
-                    yield _Breakage(target, f"{place} seems to name it in a way that cannot be followed")
+def _unfollowed_mentions(review: Review, unseen_hooks: list[Resource], records: _Renamed) -> Iterator[_Breakage]:
+    for mention in old_names_in(review.stream, unseen_hooks, list(records), review.context.namespace):
+        place = f"{dotted(mention.pointer)} of {mention.resource.label}"
+        advice = "if it does, add that field to `references` in the config"
+        message = f"{place} seems to name it in a way that cannot be followed; {advice}"
+        yield _Breakage(mention.target, message, stops_first_suffix=mention.is_command)
 
 
 def _hooks(stream: Stream, context: Context) -> tuple[list[Resource], bool]:

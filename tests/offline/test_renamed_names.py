@@ -6,80 +6,89 @@ from support.objects import asking, configmap, container, crd, hook, job, obj, p
 from support.ways import ways_in
 
 OLD, NEW = job(), job(pod=pod_spec(container(image="app:2")))
-OWN_NAMESPACE = {"name": "NS", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
-JOB_NAME = {"name": "TARGET", "value": "migrate"}
 
 
-def waiting(*commands):
-    containers = [container(f"c{n}", args=args, env=[OWN_NAMESPACE, JOB_NAME]) for n, args in enumerate(commands)]
-    return workload(pod=pod_spec(*containers))
+def waiting(*words):
+    return workload(pod=pod_spec(container(args=list(words))))
 
 
-def named(words, name):
-    return [word.replace("NAME", name) for word in words]
+def test_a_command_follows_a_renamed_job_and_then_stays_the_same():
+    script = "echo -n job migrate; kubectl wait job/NAME && ./manage.py migrate"
+    waiter = waiting(script.replace("NAME", "migrate"))
+    first = rendered([NEW, waiter], previous=[OLD, waiter])
+    assert first[1] == waiting(script.replace("NAME", first[0]["metadata"]["name"])) != waiter
+    assert rendered([NEW, waiter], previous=first) == first
+
+
+def test_a_programs_own_arguments_stay_and_stop_nothing():
+    own = waiting("run", "job", "migrate")
+    renamed, unchanged = rendered([NEW, own], previous=[OLD, own])
+    assert (renamed["metadata"]["name"] != "migrate", unchanged) == (True, own)
+
+
+def test_a_likely_name_stops_the_rename_until_it_is_asked_for_or_known():
+    waiter = waiting("job", "migrate")
+    result = postrender([NEW, waiter], previous=[OLD, waiter])
+    assert (result.returncode, result.stdout) == (1, "")
+    first = rendered([NEW, waiter], ways_in(result.stderr)[-1], previous=[OLD, waiter])
+    assert first[1] == waiter
+    assert rendered([NEW, waiter], previous=first) == first
+
+    config = {"references": [{"kind": "Deployment", "path": "/spec/template/spec/containers/0/args/1", "to": "Job"}]}
+    for previous in ([OLD, waiter], first):
+        assert rendered([NEW, waiter], previous=previous, config=config)[1] == waiting("job", name_of(first[0]))
+
+
+def test_a_likely_name_stops_always_rename():
+    result = postrender([NEW, waiting("job", "migrate")], "--offline", "--always-rename")
+    assert (result.returncode, ways_in(result.stderr)[0]) == (1, "--strategy=Job/migrate=ignore")
+
+
+def name_of(manifest):
+    return manifest["metadata"]["name"]
 
 
 @pytest.mark.parametrize(
     "words",
     [
-        ["job", "NAME"],
-        ["job-wr", "NAME"],
-        ["wait", "--for=condition=complete", "job/NAME"],
-        ["wait", "jobs.batch/NAME", "-n", "$(NS)"],
-        ["kubectl wait job --timeout=5m 'NAME' && echo migrate-db is done"],
-        ["kubectl wait job \\\n  NAME\nkubectl logs job/NAME"],
-        ["kubectl wait job/NAME; kubectl logs -l job-name=NAME"],
-        ["pod", "-lbatch.kubernetes.io/job-name=NAME"],
+        ["run", "job", "NEW"],
+        ["job", "NEW"],
+        ["echo waiting for job NEW...; kubectl wait job/NEW"],
+        ["echo -n waiting; kubectl wait job/migrate"],
+        ["kubectl wait job NEW; kubectl wait job seed migrate"],
     ],
     ids=" ".join,
 )
-def test_a_command_follows_a_renamed_job_and_then_stays_the_same(words):
-    waiter = waiting(named(words, "migrate"))
-    first = rendered([NEW, waiter], previous=[OLD, waiter])
-    assert first[1] == waiting(named(words, first[0]["metadata"]["name"])) != waiter
-    assert rendered([NEW, waiter], previous=first) == first
+def test_a_command_stays_as_an_earlier_version_has_deployed_it(words):
+    def chart(name):
+        args = [word.replace("NEW", name) for word in words]
+        return [job("after", pod_spec(container(args=args))), waiting(*args)]
+
+    (renamed,) = rendered([NEW], previous=[OLD])
+    deployed = [*chart(name_of(renamed)), renamed]
+    assert rendered([*chart("migrate"), NEW], previous=deployed) == deployed
 
 
-@pytest.mark.parametrize(
-    "words",
-    [["migrate"], ["job", "migrate-db"], ["/srv/job/migrate/run"], ["job/migrate", "-n", "other"], ["cronjob/migrate"]],
-    ids=" ".join,
-)
-def test_other_uses_of_the_word_are_left_alone(words):
-    assert rendered([NEW, waiting(words)], "-nshop", previous=[OLD, waiting(words)])[1] == waiting(words)
-
-
-@pytest.mark.parametrize(
-    "words",
-    [["job", "seed", "migrate"], ["job/migrate", "-n", "$UNKNOWN"], ["--job=migrate"], ["job/$(TARGET)"]],
-    ids=" ".join,
-)
-def test_an_unsure_command_blocks_until_the_rename_is_asked_for(words):
-    waiter = waiting(words, ["job/migrate"])
-    result = postrender([NEW, waiter], previous=[OLD, waiter])
-    assert (result.returncode, result.stdout) == (1, "")
-    first = rendered([NEW, waiter], ways_in(result.stderr)[-1], previous=[OLD, waiter])
-    assert first[1] == waiting(words, [f"job/{first[0]['metadata']['name']}"])
-    assert rendered([NEW, waiter], previous=first) == first
-
-
-def test_a_name_that_an_earlier_rename_left_unfollowed_restarts_no_pod():
-    waiter = waiting(["job/migrate"])
-    deployed = [*rendered([NEW], previous=[OLD]), waiter]
-    assert rendered([NEW, waiter], previous=deployed) == deployed
+@pytest.mark.parametrize(("before", "is_followed"), [(["job"], True), (["run", "job"], False)])
+def test_the_next_rename_follows_only_a_likely_name_that_an_earlier_version_followed(before, is_followed):
+    (renamed,) = rendered([NEW], previous=[OLD])
+    newest = job(pod=pod_spec(container(image="app:3")))
+    deployed = [renamed, waiting(*before, name_of(renamed))]
+    again, waiter = rendered([newest, waiting(*before, "migrate", "--verbose")], previous=deployed)
+    assert waiter == waiting(*before, name_of(again) if is_followed else "migrate", "--verbose")
 
 
 def test_only_a_hook_that_runs_after_the_upgrade_gets_the_new_name():
-    pod = pod_spec(container(args=["job/migrate"]))
+    pod = pod_spec(container(args=["kubectl wait job/migrate"]))
     hooks = [job(event, pod, hook(event)) for event in ("pre-upgrade", "post-upgrade")]
     renamed, before, after = rendered([NEW, *hooks], previous=[OLD])
     assert before == hooks[0]
-    assert after["spec"]["template"]["spec"]["containers"][0]["args"] == [f"job/{renamed['metadata']['name']}"]
+    assert after["spec"]["template"]["spec"]["containers"][0]["args"] == [f"kubectl wait job/{name_of(renamed)}"]
 
 
 def test_references_follow_in_any_pod_spec_of_a_custom_resource():
     def custom(settings, job_name):
-        pod = reading(settings, args=[f"job/{job_name}"]) | {
+        pod = reading(settings, args=[f"kubectl wait job/{job_name}"]) | {
             "volumes": [{"name": "v", "configMap": {"name": settings}}]
         }
         return obj("example.com/v1", "Cluster", "c", spec={"groups": [{"template": {"spec": pod}}], "head": pod})
