@@ -16,8 +16,6 @@ from postrender.upgrade.hold import hold_immutable_fields, keep_live_value, remo
 from postrender.upgrade.immutable_fields import shown_changes
 from postrender.upgrade.line_breaks import restore_line_breaks
 from postrender.upgrade.model import SELECTOR, Edit, Hold, Record, Rename, Review
-from postrender.upgrade.references import BEFORE_THE_RENAME, follow, references_of
-from postrender.upgrade.model import HELD, SELECTOR, Edit, Hold, Record, Rename, Review
 from postrender.upgrade.references import follow, references_in_commands, references_of
 from postrender.upgrade.rename import new_name, rename_without_check, renamed_in, set_name
 
