@@ -112,9 +112,10 @@ def _check_with_release(review: Review, release: "LiveRelease") -> "Work | None"
     """Adds what Helm itself would refuse, and what speaks against the work ahead of Helm. Returns that work."""
     from postrender.recreate.unfinished import notice_unfinished_work
     from postrender.upgrade.helm_checks import quick_helm_checks, slow_helm_checks
+    from postrender.upgrade.helm_versions import deleted_by_early_helm_4, drop_fixes_that_helm_lacks
 
     context = review.context
-    review.adding(*quick_helm_checks(review, release))
+    review.adding(*quick_helm_checks(review, release), *deleted_by_early_helm_4(review, release))
     work = None
     if context.settings.recreate:
         from postrender.recreate.plan import plan_work
@@ -123,6 +124,7 @@ def _check_with_release(review: Review, release: "LiveRelease") -> "Work | None"
     review.adding(*notice_unfinished_work(release, context))
     if (work or context.settings.is_plan) and not review.blocked:
         review.adding(*slow_helm_checks(review, release, is_ahead_of_write=bool(work)))
+    drop_fixes_that_helm_lacks(review, release)
     return work
 
 

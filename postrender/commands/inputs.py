@@ -45,7 +45,8 @@ def import_review_of_release() -> None:
     """Imports what only the review of an installed release needs. Call it while Helm is busy."""
     import postrender.upgrade.decide
     import postrender.upgrade.edit
-    import postrender.upgrade.helm_checks  # noqa: F401
+    import postrender.upgrade.helm_checks
+    import postrender.upgrade.helm_versions  # noqa: F401
 
 
 def require_objects(stream: Stream) -> None:
