@@ -210,7 +210,7 @@ class Run:
 
         if not self.release_name:
             raise Error("this needs --release NAME")
-        return Release(self.release_name, self.given_namespace, self.helm)
+        return Release(self.release_name, self.given_namespace, self.helm, self.typed.command is Command.ROLLBACK)
 
     @property
     def given_namespace(self) -> str:
@@ -237,6 +237,14 @@ class Run:
         from postrender.kube.proxy import server_and_context
 
         return server_and_context(self.helm.connection, self.children)
+
+    def leave_process_group(self) -> None:
+        """From now on, a signal to our process group does not reach Helm or kubectl."""
+        self.children.are_detached = True
+        if self._proxy:
+            self._proxy.close()
+            self._proxy = None
+        self.reload()
 
     def has_kubectl(self) -> bool:
         with suppress(MissingProgram):

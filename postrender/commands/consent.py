@@ -4,12 +4,11 @@ It shows the work, asks, checks that the work is still what was shown, and carri
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from postrender.commands.inputs import Reviewed
 from postrender.errors import Error
 from postrender.helm.rehearsal import LiveRelease
-from postrender.helm.revisions import Baseline, Revision, Status
 from postrender.output.notices import notices
 from postrender.recreate.plan import Work
 from postrender.recreate.run import Recreator
@@ -25,6 +24,7 @@ def work_ahead_of_helm(
     question: str | None,
     reviewed: Reviewed | None = None,
     names_way_back: bool = True,
+    asks_without_work: bool = False,
 ) -> Reviewed | None:
     """Returns the review whose work was done, or None if it is blocked or the user has declined.
 
@@ -47,7 +47,7 @@ def work_ahead_of_helm(
     show(result, work)
     if result.blocked:
         return None
-    if work and question:
+    if question and (work or asks_without_work):
         if not _is_confirmed(run, question, say):
             return None
         result, work = _review_again(run, review_now, result, work)
@@ -55,8 +55,8 @@ def work_ahead_of_helm(
             run.tell(notices(result, quiet=True, has_finished_old_work=run.has_recreated))
             return None
     if work:
-        if names_way_back and (number := last_good_of(result.context.baseline)):
-            say(f"`helm rollback` cannot undo a recreate. The way back is: {rollback_command(run, number)}")
+        if names_way_back and (good := run.release.last_good()):
+            say(f"`helm rollback` cannot undo a recreate. The way back is: {rollback_command(run, good.number)}")
         run.has_recreated = True
         _recreator(run, result, say).carry_out(work, run.options.timeout)
     return result, work
@@ -75,15 +75,6 @@ def has_someone_to_ask() -> bool:
             return os.isatty(0) or os.isatty(2)
     except OSError:
         return False
-
-
-def last_good(newest_first: Iterable[Revision]) -> int | None:
-    """The number of the newest revision that was deployed successfully."""
-    return next((each.number for each in newest_first if each.status in (Status.DEPLOYED, Status.SUPERSEDED)), None)
-
-
-def last_good_of(baseline: Baseline) -> int | None:
-    return last_good(baseline.history()) if baseline.latest else None
 
 
 def rollback_command(run: Run, number: int) -> str:
@@ -106,14 +97,14 @@ def _is_confirmed(run: Run, question: str, say: Callable[[str], None]) -> bool:
     return False
 
 
-def _review_again(run: Run, review_now: Callable[[], Reviewed], shown: Review, shown_work: Work) -> Reviewed:
+def _review_again(run: Run, review_now: Callable[[], Reviewed], shown: Review, shown_work: Work | None) -> Reviewed:
     """Reads everything anew, since the answer may have taken a while. The consent covers only what was shown."""
     revision = _release_of(shown).latest.number
     run.reload()
     if run.release.installed().number != revision:
         raise Error("someone else has changed the release meanwhile; run the command again")
     result, work = review_now()
-    if work and not work.is_within(shown_work):
+    if work and not (shown_work and work.is_within(shown_work)):
         raise Error(
             "the cluster has changed meanwhile, and the work is no longer what was shown; run the command again"
         )

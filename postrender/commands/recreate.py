@@ -1,6 +1,5 @@
 """`postrender recreate`: the work of `--recreate` as a step of its own, for which it asks first."""
 
-from collections.abc import Callable
 from functools import partial
 
 from postrender.commands.consent import target_of, work_ahead_of_helm
@@ -17,20 +16,13 @@ _SHOWN = (FindingType.RECREATE, FindingType.PATCH, FindingType.WARNING, FindingT
 
 
 def recreate(run: Run) -> int:
-    if not (done := recreate_ahead_of_helm(run, partial(_review, run))):
+    question = None if run.options.yes else "Recreate?"
+    if not (done := work_ahead_of_helm(run, partial(_review, run), partial(_show, run), run.say, question)):
         return 1
     _, work = done
     if work:
         run.say("Now run the upgrade.")
     return 0
-
-
-def recreate_ahead_of_helm(
-    run: Run, review_now: Callable[[], Reviewed], names_way_back: bool = True
-) -> Reviewed | None:
-    """Lists the work on stdout, asks unless --yes is given, and does it. Returns None if blocked or declined."""
-    question = None if run.options.yes else "Recreate?"
-    return work_ahead_of_helm(run, review_now, partial(_show, run), run.say, question, names_way_back=names_way_back)
 
 
 def _review(run: Run) -> Reviewed:
@@ -45,12 +37,12 @@ def _show(run: Run, result: Review, work: Work | None) -> None:
     if result.blocked:
         run.tell(notices(result, quiet=True, has_finished_old_work=run.has_recreated))
     elif work:
-        run.say("\n".join([f"To be changed ahead of Helm, in {target_of(run)}:", *_summary(result, work)]))
+        run.say("\n".join([f"To be changed ahead of Helm, in {target_of(run)}:", *work_summary(result, work)]))
     else:
         run.say(f"Nothing to recreate in {target_of(run)}.")
 
 
-def _summary(result: Review, work: Work) -> list[str]:
+def work_summary(result: Review, work: Work) -> list[str]:
     """The findings about the objects that the work changes."""
     findings = result.findings
     concerned = {finding.resource for finding in findings if finding.is_ahead_of_helm}

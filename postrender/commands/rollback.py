@@ -1,121 +1,221 @@
-"""`postrender rollback`: recreates what Helm could not change back, then runs `helm rollback` and `verify`."""
+"""`postrender rollback`: reviews a stored revision, recreates what it must, and runs `helm rollback` and `verify`."""
 
+import json
+from contextlib import suppress
 from functools import partial
-from itertools import islice
 
-from postrender.commands.consent import last_good
-from postrender.commands.filter import post_render
+from postrender.commands.consent import has_someone_to_ask, target_of, work_ahead_of_helm
+from postrender.commands.filter import post_render, tell_findings, write_report_if_asked
 from postrender.commands.inputs import Reviewed, context_for
-from postrender.commands.recreate import recreate_ahead_of_helm
-from postrender.commands.verify import check_verify_options, verify_release
-from postrender.context import Context
+from postrender.commands.recreate import work_summary
+from postrender.commands.verify import check_verify_options, look_before, verify_release
+from postrender.config.load import Workload
+from postrender.config.settings import ServerSide
 from postrender.errors import Error
-from postrender.helm.command_line import CommandLine, Verb
-from postrender.helm.revisions import Revisions
+from postrender.helm.command_line import CommandLine, Flag, Verb
+from postrender.helm.revisions import Revision, Status
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.output.streams import tell
-from postrender.problems import Problem
-from postrender.recreate.rollback import StuckPods, kept_from_helm
+from postrender.recreate.plan import Work
+from postrender.recreate.rollback import RollbackWriter
 from postrender.review import review
 from postrender.run import Run
-from postrender.upgrade.deletions import decide_deletions
+from postrender.upgrade.model import Review
+from postrender.verify.wait import Before
+
+_SECONDS_BETWEEN_LOOKS = 2
 
 
 def rollback(run: Run) -> int:
     check_verify_options(run)
-    run.follow(run.helm_command.as_command(Verb.UPGRADE.value))  # a rollback is rehearsed as an upgrade with its flags
-    number = _target(run)
-    command = run.helm_command.as_command("rollback", run.release.name, str(number))
-    # A flag that Helm refuses must not come to light after a recreate.
+    run.follow(run.helm_command.as_command(Verb.UPGRADE.value))
+    target = _choose_target(run)
+    command = run.helm_command.as_command("rollback", run.release.name, str(target.number))
+    # A flag that Helm does not know must not come to light after a recreate.
     dry_run = command.with_flags(["--dry-run" if run.helm.is_helm_3 else "--dry-run=client"])
     if not run.helm.launch(dry_run, shows_stdout=False).succeeds():
         run.tell_likely_typos()
         return 1
-    if command.changes_cluster:
-        return roll_back(run, command, number, is_automatic=False)
-    return 1 if post_render(run, partial(_review, run, number, is_automatic=False)) is None else 0
+    rehearse_as_upgrade(run, command, target)
+    review_now = partial(review_rollback, run, target.number)
+    if not command.changes_cluster:
+        return 1 if post_render(run, review_now) is None else 0
 
-
-def roll_back(run: Run, command: CommandLine, number: int, is_automatic: bool) -> int:
-    """An automatic rollback does not stop for data that Helm would delete. It leaves that in the cluster."""
-    done = recreate_ahead_of_helm(run, partial(_review, run, number, is_automatic), names_way_back=not is_automatic)
+    # A rollback to the latest revision is asked for to undo drift, so it answers for all of that.
+    is_repeat = target.number == run.release.installed().number
+    before = Before([], run.namespace) if is_repeat else look_before(run).before
+    question = None if run.options.yes else f"Roll back {target_of(run)}?"
+    done = work_ahead_of_helm(
+        run, review_now, partial(_show, run), run.say, question, asks_without_work=has_someone_to_ask()
+    )
     if not done:
         return 1
-    result, _ = done
-    target = result.stream
-    with kept_from_helm(_to_keep(target, result.context) if is_automatic else [], run.cluster):
-        needs_two_runs = _has_objects_unknown_to_helm(target, run)
-        has_succeeded = _run_helm(run, command, target)
-        if needs_two_runs and not has_succeeded:
-            run.progress("Helm knows all the objects now, so it runs once more")
-            has_succeeded = _run_helm(run, command, target)
-    return verify_release(run) if has_succeeded else 1
+    return Rollback(run, command, target, done[0], before).carry_out(undoes_edits=is_repeat)
 
 
-def data_at_stake(target: Stream, context: Context, is_uninstall: bool = False) -> list[Resource]:
-    deletions = _deletions(target, context, is_uninstall)
-    return [each.resource for each in deletions if isinstance(each, Problem) and each.resource]
+def applies_server_side(command: CommandLine, target: Revision) -> bool:
+    """Unless it is told otherwise, Helm 4 rolls back with the apply method of the target, and not of the latest."""
+    mode = command.value(Flag.SERVER_SIDE)
+    return target.applied_server_side if mode in (None, ServerSide.AUTO.value) else mode == ServerSide.TRUE.value
 
 
-def _target(run: Run) -> int:
+def rehearse_as_upgrade(run: Run, command: CommandLine, target: Revision) -> None:
+    """Makes the review take the rollback for an upgrade with the same flags and the same apply method."""
+    line = command.as_command(Verb.UPGRADE.value)
+    if target.read_by_helm_4:
+        line = line.with_flags([f"{Flag.SERVER_SIDE.value}={str(applies_server_side(command, target)).lower()}"])
+    run.helm_line = line
+
+
+def review_rollback(run: Run, number: int) -> Reviewed:
+    target = run.release.revision(number).manifest
+    return review(target, context_for(run, target, is_rollback=True))
+
+
+def _choose_target(run: Run) -> Revision:
     release = run.release
     latest = release.installed()
-    number = run.options.revision or last_good(islice(release.baseline().history(), 1, None))
-    if not number:
-        raise Error(f"release {release.where} has no good revision before {latest.number}; name the one to go back to")
-    if run.options.revision:
-        about = f"which is {release.revision(number).status.value}"
+    if number := run.options.revision:
+        target = release.revision(number)
+        about = "whose rollout was never seen to finish" if target.ran is False else f"which is {target.status.value}"
+    elif good := release.last_good(below=None if latest.status is Status.UNINSTALLED else latest.number):
+        target, about = good, "the last one that ran and was not rolled back"
     else:
-        about = f"the last that was deployed successfully before revision {latest.number}"
-    run.say(f"Release {release.where} goes back to revision {number}, {about}.")
-    return number
+        raise Error(f"release {release.where} has no good revision before {latest.number}; name the one to go back to")
+    run.say(f"Release {release.where} goes back to revision {target.number}, {about}.")
+    return target
 
 
-def _review(run: Run, number: int, is_automatic: bool) -> Reviewed:
-    target = run.release.revision(number).manifest
-    context = context_for(run, target, is_rollback=True)
-    deletions = [] if is_automatic else _deletions(target, context)
-    return review(target, context, *(each for each in deletions if isinstance(each, Problem)))
+def _show(run: Run, result: Review, work: Work | None) -> None:
+    if work:
+        write_report_if_asked(run, result)
+        run.say("\n".join([f"To be changed ahead of Helm, in {target_of(run)}:", *work_summary(result, work)]))
+    else:
+        tell_findings(run, result)
 
 
-def _deletions(target: Stream, context: Context, is_uninstall: bool = False) -> list[Resource | Problem]:
-    """A rollback deletes from the latest revision, even if that one has failed."""
-    context = context._replace(revisions=Revisions(context.baseline, target, is_rollback=True))
-    return list(decide_deletions(target, context, is_uninstall))
+class Rollback:
+    """Runs `helm rollback` after the review, finishes what Helm leaves undone, and verifies the result."""
 
+    def __init__(self, run: Run, command: CommandLine, target: Revision, result: Review, before: Before) -> None:
+        self.stayed: list[str] = []  # a few words on each thing that did not go back
+        self._run = run
+        self._command = command
+        self._target = target
+        self._review = result
+        self._before = before
+        self._baseline = result.context.baseline
+        self._latest = run.release.installed()
+        self._writer = RollbackWriter(result.stream, self._baseline.owner, run.cluster, run.progress)
 
-def _to_keep(target: Stream, context: Context) -> list[Resource]:
-    in_target = set(target.everything())
-    at_stake = data_at_stake(target, context)
-    for resource in at_stake:
-        if resource in in_target:
-            what = "it gets its old number of replicas, and its `whenScaled: Delete` deletes the claims of the others"
-        else:
-            what = "only the failed revision has it, but it may hold data, so it stays, outside the release"
-        tell(f"postrender: warning: {resource.label}: {what}\n")
-    return [resource for resource in at_stake if resource not in in_target]
+    def carry_out(self, undoes_edits: bool = False, with_data: list[Resource] | None = None) -> int:
+        """Returns the exit code. `with_data` are the objects through which Helm would delete data that must stay."""
+        run, writer = self._run, self._writer
+        stale_readers: list[Workload] = []
+        with writer.keeping(self._protect(with_data or [])), writer.keeping_secret_keys(self._latest.manifest):
+            has_succeeded, is_whole = self._run_helm_until_it_knows_all_objects()
+            refused = [] if has_succeeded else self._named_in_failure(list(self._review.ignored))
+            if not (has_succeeded or refused or self._has_only_timed_out()):
+                return 1
+            # Helm starts from the latest revision alone, although failed ones may have left their own work.
+            manifests = self._baseline.streams
+            if is_whole and not refused:
+                manifests = [each for each in manifests if each is not self._latest.manifest]
+            self._finish(manifests, refused, undoes_edits)
+        for workload in stale_readers:
+            writer.restart(workload)
+        writer.replace_stuck_pods(has_helm_finished=True)
+        self._tell_of_added_keys()
+        if not (has_succeeded or refused):
+            return 1
+        self._before.is_rollback, self._before.stayed = True, refused
+        return verify_release(run, self._before)
 
+    def _protect(self, with_data: list[Resource]) -> list[Resource]:
+        """Scales down the StatefulSets among the objects, and returns the others, which Helm must not delete."""
+        dropped = []
+        for resource in with_data:
+            if resource not in self._review.stream.sent_by_helm():
+                dropped.append(resource)
+                self._stays(
+                    resource, "only the failed revision has it, but it may hold data, so it stays, outside the release"
+                )
+            elif resource.kind == "StatefulSet":
+                self._writer.scale_down_keeping_claims(resource, self._run.options.timeout)
+                self._stays(
+                    resource, "the claims of the pods that the failed revision added stay", f"claims of {resource.ref}"
+                )
+        return dropped
 
-def _has_objects_unknown_to_helm(target: Stream, run: Run) -> bool:
-    """Helm fails on a live object that the latest revision lacks, as when an upgrade failed before it deleted that.
+    def _run_helm_until_it_knows_all_objects(self) -> tuple[bool, bool]:
+        """Returns whether Helm has succeeded, and whether it compared the target with the latest revision in that run.
 
-    That failure stores a revision which has the object, so a second run gets past it.
-    """
-    latest = run.release.installed().manifest
-    known = {(each.kind, each.namespace, each.name) for each in latest.sent_by_helm()}
-    unknown = (each for each in target.sent_by_helm() if (each.kind, each.namespace, each.name) not in known)
-    context = context_for(run, target)
-    return any(map(context.live_version, unknown))
+        Helm 3 fails on a live object that the latest revision lacks, such as one that a failed upgrade did not delete.
+        That failure stores a revision which has the object, so a second run gets past it. But the second run compares
+        the target with itself, and so it removes nothing.
+        """
+        context = self._review.context
+        known = context.revisions.helms_original
+        unknown = [
+            each for each in self._review.stream.sent_by_helm() if not known(each) and context.live_version(each)
+        ]
+        has_succeeded = self._run_helm()
+        if has_succeeded or not self._named_in_failure(unknown):
+            return has_succeeded, True
+        self._run.progress("Helm knows all the objects now, so it runs once more")
+        self._undo_fields(self._baseline.streams)  # first, so that the pods roll only once
+        return self._run_helm(), False
 
+    def _run_helm(self) -> bool:
+        run = self._run
+        run.progress(f"running {self._command}")
+        helm = run.helm.launch(self._command, shows_stdout=not run.is_atomic)
+        while not helm.has_ended(
+            within_seconds=_SECONDS_BETWEEN_LOOKS
+        ):  # with --wait, Helm would wait for them in vain
+            self._writer.replace_stuck_pods(has_helm_finished=False)
+        has_succeeded = helm.succeeds()
+        run.reload()
+        return has_succeeded
 
-def _run_helm(run: Run, command: CommandLine, target: Stream) -> bool:
-    stuck = StuckPods(target, run.cluster, run.progress)
-    run.progress(f"running {command}")
-    helm = run.helm.launch(command)
-    while not helm.has_ended(within_seconds=2):  # with --wait, Helm would wait for them in vain
-        stuck.replace(has_helm_finished=False)
-    if not helm.succeeds():
-        return False
-    stuck.replace(has_helm_finished=True)
-    return True
+    def _named_in_failure(self, resources: list[Resource]) -> list[Resource]:
+        """Returns those of the objects on which Helm has failed. It applies the others, and then deletes nothing."""
+        made = self._run.release.installed()
+        if made.number == self._latest.number or made.status is not Status.FAILED:
+            return []
+        return [each for each in resources if made.has_failed_on(each)]
+
+    def _has_only_timed_out(self) -> bool:
+        made = self._run.release.installed()
+        return made.number != self._latest.number and made.has_failed_while_waiting
+
+    def _finish(self, manifests: list[Stream], refused: list[Resource], undoes_edits: bool) -> None:
+        self._undo_fields(manifests)
+        if undoes_edits and not applies_server_side(self._command, self._target):
+            self._writer.undo_edits_of_custom_resources()
+        for resource in dict.fromkeys([*refused, *self._writer.refused]):
+            self._stays(resource, "it cannot go back, so it stays as it is")
+        if refused and any("post-rollback" in hook.hooks for hook in self._target.hooks.everything()):
+            self._run.tell("postrender: warning: Helm has not run the post-rollback hooks\n")
+        for resource in self._writer.delete_additions(manifests, self._review.deleted):
+            command = self._review.context.delete_command(resource)
+            self._stays(resource, f"only a later revision has it, but it may hold data, so it stays\n    > {command}")
+
+    def _undo_fields(self, manifests: list[Stream]) -> None:
+        if not applies_server_side(self._command, self._target):
+            self._writer.undo_fields(manifests)
+
+    def _tell_of_added_keys(self) -> None:
+        with suppress(Error):  # verify tells of a Secret that cannot be read
+            for secret, keys in self._writer.added_secret_keys(self._baseline.streams).items():
+                names = self._review.redactor.text(", ".join(keys))
+                patch = json.dumps({"data": dict.fromkeys(keys)})
+                command = self._run.helm.connection.suggest_kubectl(
+                    secret.namespace or self._run.namespace, "patch", secret.kubectl_name, f"--patch={patch}"
+                )
+                message = f"Helm leaves the keys that a later revision added, and new pods still read them: {names}"
+                self._stays(secret, f"{message}\n    > {command}  # removes them", f"{names} in {secret.ref}")
+
+    def _stays(self, resource: Resource, message: str, in_short: str = "") -> None:
+        self._run.tell(f"postrender: warning: {resource.ref}: {message}\n")
+        self.stayed.append(in_short or str(resource.ref))

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM during an upgrade."""
+"""Ctrl-C, SIGTERM and a hangup during an upgrade."""
 
 import os
 import select
@@ -7,7 +7,7 @@ import threading
 import time
 from types import FrameType
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -17,7 +17,8 @@ class Interruption:
     def __init__(self) -> None:
         self.exit_code = 0  # until there is a signal
         for number in _SIGNALS:
-            signal.signal(number, self._on_signal)
+            if number is not signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as `nohup` asks
+                signal.signal(number, self._on_signal)
 
     def ignore_signals(self) -> None:
         for number in _SIGNALS:
@@ -42,7 +43,7 @@ def terminate_with_parent() -> None:
 
 
 def discard_unread_output() -> None:
-    """Ctrl-C also ends a `| tee`. A write to that pipe would end postrender or Helm during a rollback."""
+    """Sends output that has lost its reader nowhere. Ctrl-C also ends a `| tee`, and a hangup closes the terminal."""
     outputs = select.poll()
     for descriptor in (1, 2):
         outputs.register(descriptor, select.POLLERR)

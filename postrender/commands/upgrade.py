@@ -4,14 +4,20 @@ import shutil
 from functools import partial
 
 from postrender.commands.atomic import Attempt, undo
-from postrender.commands.consent import has_someone_to_ask, last_good_of, target_of, work_ahead_of_helm
+from postrender.commands.consent import has_someone_to_ask, target_of, work_ahead_of_helm
 from postrender.commands.crds import upgrade_crds
 from postrender.commands.filter import post_render, tell_findings
 from postrender.commands.inputs import Reviewed, review_input
-from postrender.commands.plan import print_plan, review_for_plan
+from postrender.commands.plan import print_plan, review_for_plan, tell_if_pending
 from postrender.commands.signals import Interruption
 from postrender.commands.template import template
-from postrender.commands.verify import check_verify_options, stdout_left_to_helm, verify_release
+from postrender.commands.verify import (
+    check_verify_options,
+    look_before,
+    remember_run,
+    stdout_left_to_helm,
+    verify_release,
+)
 from postrender.errors import Error, MissingProgram
 from postrender.helm.command_line import Flag
 from postrender.recreate.plan import Work
@@ -39,7 +45,6 @@ def upgrade(run: Run) -> int:
     finally:  # also after a closed pipe or a bug
         interruption.ignore_signals()
         if code and run.is_atomic:
-            attempt.was_cut_short |= bool(interruption.exit_code)
             undo(run, attempt)
     return code
 
@@ -48,15 +53,16 @@ def _upgrade_and_verify(run: Run, attempt: Attempt) -> int:
     if run.options.upgrade_crds and not upgrade_crds(run):
         return 1
     run.progress(f"running {run.helm_command}")
+    if run.is_atomic:
+        run.helm_command = run.helm_command.with_flags([attempt.label_flag])
     with run.render() as helm:
         if not (helm and run.helm_line):
+            tell_if_pending(run)
             return 1
         attempt.line = run.helm_line
         with stdout_left_to_helm(run):
             reviewed = review_input(run)
-            baseline = reviewed[0].context.baseline
-            attempt.latest_before = baseline.latest.number if baseline.latest else 0
-            attempt.last_good = last_good_of(baseline)
+            attempt.start = start = look_before(run)
             documents = _post_render(run, reviewed)
         if documents is None:
             return 1
@@ -65,8 +71,12 @@ def _upgrade_and_verify(run: Run, attempt: Attempt) -> int:
         waits = " and waits until they are ready" if attempt.line.is_on(Flag.WAIT) else ""
         run.progress(f"Helm applies the manifests{waits}")
         attempt.helm_has_succeeded = helm.process.succeeds()
-        attempt.was_cut_short = helm.process.was_killed
-    return verify_release(run) if attempt.helm_has_succeeded else 1
+    if start.latest and start.latest_ran not in (None, start.latest.ran):
+        # Only now, since Helm has just written the labels that it had read at its start.
+        remember_run(run, start.latest.number, bool(start.latest_ran))
+    if not attempt.helm_has_succeeded:
+        return 1
+    return verify_release(run, start.before, start.latest.number + 1 if start.latest else None)
 
 
 def _post_render(run: Run, reviewed: Reviewed) -> list[str] | None:

@@ -95,7 +95,7 @@ class Helm:
     def launch(self, line: CommandLine, env: dict[str, str] | None = None, shows_stdout: bool = True) -> "HelmProcess":
         """Starts a command whose output the user sees."""
         command = [*self._words, *line.positional, *line.flag_words]
-        return HelmProcess(command, marked_as_run(command[0]) | (env or {}), shows_stdout)
+        return HelmProcess(command, marked_as_run(command[0]) | (env or {}), shows_stdout, self._children.are_detached)
 
     def start(self, doing: str, namespace: str, *arguments: str) -> Callable[[], str]:
         """Starts a read, and returns a function that waits for its output. `doing` follows "cannot" in an error."""
@@ -208,14 +208,16 @@ class Helm:
 
 
 class HelmProcess:
-    """A Helm that `launch` has started. It stays in our process group, since a login plugin may ask at the terminal."""
+    """A Helm that `launch` has started. Unless it is detached, a login plugin of it can open our terminal."""
 
-    def __init__(self, command: list[str], env: dict[str, str], shows_stdout: bool) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], shows_stdout: bool, is_detached: bool) -> None:
         self.shows_stderr = True
         reading, writing = os.pipe()
         stdout = None if shows_stdout else subprocess.DEVNULL
         try:
-            self._process = subprocess.Popen(command, stdout=stdout, stderr=writing, env=os.environ | env)
+            self._process = subprocess.Popen(
+                command, stdout=stdout, stderr=writing, env=os.environ | env, start_new_session=is_detached
+            )
         except OSError as error:
             raise MissingProgram(f"cannot run {command[0]}: {error.strerror}; is it on the PATH?") from None
         finally:

@@ -34,9 +34,9 @@ _FAILED_ROLLBACK = re.compile(r'(Rollback|Release) ".*?" failed')  # a failed up
 class Release:
     """A Helm release. Creating it starts to read the latest revision in the background."""
 
-    def __init__(self, name: str, namespace: str, helm: Helm) -> None:
+    def __init__(self, name: str, namespace: str, helm: Helm, is_for_rollback: bool = False) -> None:
         self.name = name
-        self.counts_as_installed = False  # set for a rollback, which can bring an uninstalled release back
+        self._is_for_rollback = is_for_rollback
         self._asked_namespace = namespace
         self._helm = helm
         self._doing = f"read release {name}"
@@ -44,20 +44,15 @@ class Release:
         self._wait_for_latest = self._start_reading()
 
     @cached_property
-    def last_stored(self) -> Revision | None:
-        """The newest revision in Helm's storage. After `helm uninstall --keep-history` that is an uninstalled one."""
+    def latest(self) -> Revision | None:
+        """None if the release is not installed. But a rollback can start from `helm uninstall --keep-history`."""
         try:
-            return self._wait_for_latest()
+            revision = self._wait_for_latest()
         except HelmFailed:
             if self._entries("list", f"--filter=^{re.escape(self.name)}$", *_EVERY_STATUS):
                 raise
             return None
-
-    @property
-    def latest(self) -> Revision | None:
-        """None if the release is not installed."""
-        stored = self.last_stored
-        return None if stored and stored.status is Status.UNINSTALLED and not self.counts_as_installed else stored
+        return None if revision.status is Status.UNINSTALLED and not self._is_for_rollback else revision
 
     @cached_property
     def namespace(self) -> str:
@@ -81,6 +76,10 @@ class Release:
             self._older[number] = self._start_reading(f"--revision={number}")()._replace(status=self._history[number])
         return self._older[number]
 
+    def numbers_from(self, first: int) -> list[int]:
+        """Returns the numbers of this revision and of the later ones."""
+        return [first] if first == self.installed().number else [number for number in self._history if number >= first]
+
     def has_revision(self, number: int) -> bool:
         return number in self._history
 
@@ -90,13 +89,17 @@ class Release:
         yield latest
         yield from map(self.revision, sorted((n for n in self._history if n < latest.number), reverse=True))
 
-    def last_good(self, below: int | None = None) -> Revision | None:
-        """Returns the newest revision that ran, and that no rollback has undone. `below` limits its number."""
+    def last_good(self, below: int | None = None, latest_ran: bool | None = None) -> Revision | None:
+        """Returns the newest revision that ran, and that no rollback has undone.
+
+        `below` limits its number. `latest_ran` is newer knowledge about the latest revision than its label has.
+        """
         highest = self.installed().number
         for revision in self.newest_first():
             if revision.number > highest:
                 continue
-            if revision.is_good and (below is None or revision.number < below):
+            is_good = latest_ran if revision is self.latest and latest_ran is not None else revision.is_good
+            if is_good and (below is None or revision.number < below):
                 return revision
             highest = self._target_of_rollback(revision) or highest
         return None

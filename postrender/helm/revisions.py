@@ -1,5 +1,6 @@
 """A release's stored revisions, and how to find an object's earlier versions in them."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from enum import Enum
@@ -7,12 +8,20 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from postrender.helm.ownership import Owner
-from postrender.manifest.resource import HELM_FILENAME, Resource, Source, in_namespace
+from postrender.manifest.resource import HELM_FILENAME, ObjectRef, Resource, Source, in_namespace
 from postrender.manifest.stream import Document, Stream
 
 # A label of the Helm release that says whether a revision ran, such as `7.complete`. It is a stored format.
 ROLLOUT_LABEL = "postrender/rollout-v1"
 _COMPLETE = "complete"
+# The kind in which each of Helm's storage drivers keeps a revision. The SQL driver has none.
+_STORAGE_KINDS = {
+    "": "Secret",
+    "secret": "Secret",
+    "secrets": "Secret",
+    "configmap": "ConfigMap",
+    "configmaps": "ConfigMap",
+}
 
 # Helm adds the comment, and Helm 4 drops the annotation, between our input and the stored release.
 _HEADER = re.compile(r"\s*(?:---\s*\n)?(?:# Source: .*\n)*")
@@ -74,10 +83,31 @@ class Revision(NamedTuple):
         by_helm = self.status in (Status.DEPLOYED, Status.SUPERSEDED, Status.UNINSTALLED)
         return by_helm if self.ran is None else self.ran
 
+    @property
+    def has_failed_while_waiting(self) -> bool:
+        """For a rollback: whether Helm has applied all of it, and has then waited for the pods in vain."""
+        return self.status is Status.FAILED and self.description.startswith('Release "')
 
-def rollout_label(number: int, ran: bool, run_id: str = "") -> str:
-    """Returns the value of ROLLOUT_LABEL. `run_id` tells which run of postrender has made the revision."""
-    return f"{number}.{_COMPLETE if ran else 'unfinished'}.{run_id}".removesuffix(".")
+    def has_failed_on(self, resource: Resource) -> bool:
+        """For a rollback: whether Helm's error names the object. Helm keeps that only as text."""
+        error = self.description.partition(" failed: ")[2]
+        is_named = re.search(rf"(?<![\w.-]){re.escape(resource.name)}(?![\w.-])", error)
+        return bool(is_named) and self.status is Status.FAILED and self.description.startswith('Rollback "')
+
+
+def rollout_label(number: int, ran: bool) -> str:
+    """Returns the value of ROLLOUT_LABEL."""
+    return f"{number}.{_COMPLETE if ran else 'unfinished'}"
+
+
+def storage_kind() -> str | None:
+    """Returns the kind of the objects in which Helm stores revisions. None if they are outside the cluster."""
+    return _STORAGE_KINDS.get(os.environ.get("HELM_DRIVER", ""))
+
+
+def storage_ref(owner: Owner, number: int) -> ObjectRef | None:
+    kind = storage_kind()
+    return ObjectRef("v1", kind, owner.namespace, f"sh.helm.release.v1.{owner.release}.v{number}") if kind else None
 
 
 class Baseline(NamedTuple):

@@ -20,10 +20,12 @@ class Cascade(Enum):
 class Mutations(ABC):
     """Each is sent under Helm's name as field manager, returns the resulting object, and raises ApiError."""
 
+    manager = HELM
+
     def __init__(self, discovery: Discovery, before_each: Callable[[], None] = lambda: None) -> None:
         self._discovery = discovery
         self._before_each = before_each
-        self._query = {"fieldManager": HELM}
+        self._query = {"fieldManager": self.manager}
 
     @property
     @abstractmethod

@@ -22,11 +22,12 @@ _GO_TUNING = {"GOGC": "800"}
 class Child:
     """A running program. Its stdin is the terminal, if there is one, since a login plugin may ask there."""
 
-    def __init__(self, command: list[str], env: dict[str, str], terminal: int | None) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], terminal: int | None, is_detached: bool) -> None:
         stdin, pipe = subprocess.DEVNULL if terminal is None else terminal, subprocess.PIPE
+        env = {**_GO_TUNING, **os.environ, **env}
         try:
             self.process = subprocess.Popen(
-                command, stdin=stdin, stdout=pipe, stderr=pipe, env={**_GO_TUNING, **os.environ, **env}
+                command, stdin=stdin, stdout=pipe, stderr=pipe, env=env, start_new_session=is_detached
             )
         except OSError as error:
             raise MissingProgram(f"cannot run {command[0]}: {error.strerror}; is it on the PATH?") from None
@@ -57,6 +58,7 @@ class Children:
         # A socket's path may have about 100 characters.
         place = tempfile.gettempdir() if len(tempfile.gettempdir()) < _LONGEST_SOCKET_FOLDER else "/tmp"
         self.folder = tempfile.mkdtemp(prefix="postrender-", dir=place)
+        self.are_detached = False  # whether new ones get a session of their own, which our signals do not reach
         self._running: list[Child] = []
         reading, self._pipe = os.pipe()
         self._watchdog = os.fork()
@@ -68,7 +70,7 @@ class Children:
             self._terminal = os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY)
 
     def start(self, command: list[str], env: dict[str, str]) -> Child:
-        child = Child(command, env, self._terminal)
+        child = Child(command, env, self._terminal, self.are_detached)
         self._running.append(child)
         os.write(self._pipe, b"%d\n" % child.process.pid)
         return child

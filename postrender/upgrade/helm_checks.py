@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -10,8 +11,11 @@ from postrender.config.settings import ServerSide
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.command_line import Flag, Verb
+from postrender.helm.ownership import Owner
 from postrender.helm.program import HelmFailed
 from postrender.helm.rehearsal import LiveRelease
+from postrender.helm.revisions import Revision, Status, storage_kind, storage_ref
+from postrender.kube.connection import Connection
 from postrender.kube.errors import ApiError, Reason
 from postrender.manifest.parse import body_start, parse
 from postrender.manifest.pointer import Object, get_text
@@ -19,12 +23,13 @@ from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.stream import Document, Stream
 from postrender.problems import CLIENT_SIDE, Cause, Fix, Problem, Severity
 from postrender.upgrade.model import Review
+from postrender.words import counted
 
 _RESERVED_LABELS = {"createdAt", "modifiedAt", "name", "owner", "status", "version"}
 _SERVER_SIDE = Fix("Helm's own flag: convert the release to server-side apply", helm_flags=("--server-side=true",))
+_UNITS_OF_TIME = ((86400, "day"), (3600, "hour"), (60, "minute"))
 _SOURCE = "# Source: "
 _MOST_STORED_BYTES = 1024 * 1024
-_DRIVERS_WITH_THAT_LIMIT = ("", "secret", "secrets", "configmap", "configmaps")
 _SIZE_ERROR = 0.02  # Go's gzip and Python's differ a little
 
 
@@ -38,11 +43,28 @@ def quick_helm_checks(review: Review, release: LiveRelease) -> Iterator[Problem]
         return
     yield from _incomplete_documents(review.stream)
     if release.latest.status.is_pending:
-        message = (
-            f"revision {release.latest.number} is {release.latest.status.value}, so Helm refuses to upgrade; "
-            "if no Helm is at work on it, roll the release back first"
-        )
-        yield Problem(None, message, severity=Severity.MAY_FAIL, cause=Cause.PENDING_REVISION)
+        yield pending_revision(release.latest, release.owner, release.helm.connection)
+
+
+def pending_revision(latest: Revision, owner: Owner, connection: Connection) -> Problem:
+    """Helm leaves its revision pending if it is killed, and then refuses every upgrade."""
+    seconds = max(int(time.time() - latest.started_at / 10**9), 0)
+    size, unit = next((each for each in _UNITS_OF_TIME if seconds >= 2 * each[0]), (1, "second"))
+    message = (
+        f"revision {latest.number} has been {latest.status.value} for {counted(seconds // size, unit)}, so Helm "
+        "refuses to upgrade. If a Helm is still at work on it, wait for that. If it was killed, clear the revision"
+    )
+    record = storage_ref(owner, latest.number)
+    if latest.status is not Status.PENDING_INSTALL:
+        command = connection.suggest(owner.namespace, "postrender", "rollback", owner.release, "--yes")
+        fix = Fix("go back to the last good revision", command=command)
+    elif record:
+        command = connection.suggest_kubectl(owner.namespace, "delete", record.kind.lower(), record.name)
+        fix = Fix("the objects stay, and `upgrade --install` takes them over", command=command)
+    else:
+        command = connection.suggest(owner.namespace, "helm", "rollback", owner.release, str(latest.number))
+        fix = Fix("apply it again", command=command)
+    return Problem(None, message, fixes=(fix,), severity=Severity.MAY_FAIL, cause=Cause.PENDING_REVISION)
 
 
 def slow_helm_checks(review: Review, release: LiveRelease, is_ahead_of_write: bool) -> Iterator[Problem]:
@@ -168,7 +190,7 @@ def _refused_by_dry_run(
         if isinstance(error, HelmFailed) and not has_users_edits:
             message = "Helm's own dry run of this upgrade fails. Its message may quote a Secret, so it is not shown"
             yield Problem(None, f"{message}; to see it, run the upgrade with --dry-run=server and no post-renderer")
-    if os.environ.get("HELM_DRIVER", "") not in _DRIVERS_WITH_THAT_LIMIT:
+    if not storage_kind():
         return
     # With no chart in view, the manifest alone is the least that Helm stores.
     sent = (document for document in stream.documents if not any(each.hooks for each in document.resources))

@@ -64,6 +64,7 @@ class RolloutStatus(NamedTuple):
     has_failed: bool = False
     unchecked: str | None = None  # why the controller's report says nothing
     keeps_old_pods: str | None = None  # why some pods are not replaced, by design
+    lacks_only_readiness: bool = False  # whether all pods are replaced, and some are not available
 
 
 class Rollout(NamedTuple):
@@ -85,6 +86,11 @@ class Rollout(NamedTuple):
     @property
     def met(self) -> bool:
         return self.pods_are_current and not self.status.waiting
+
+    @property
+    def has_started(self) -> bool:
+        """Whether all pods have been replaced, and the new template has shown that it can run."""
+        return self.met or (self.status.lacks_only_readiness and self.current > 0 and not self.stale)
 
 
 def targets_in(manifest: Stream, config: Config, cluster: Cluster) -> list[Target]:
@@ -248,7 +254,10 @@ def _status_of(rule: WorkloadRule, live: Resource, template_owner: Resource | No
         return RolloutStatus(unchecked="its rule has no `rollout`, so only its pods were checked")
     if failure := next((reason for case, reason in rule.rollout.failed if case.holds_for(live)), None):
         return RolloutStatus(failure, has_failed=True)
-    return status._replace(waiting=_why_unfinished(rule.rollout, live, wanted, kept))
+    return status._replace(
+        waiting=_why_unfinished(rule.rollout, live, wanted, kept),
+        lacks_only_readiness=not _why_unfinished(rule.rollout._replace(available=None), live, wanted, kept),
+    )
 
 
 def _lags_behind(live: Resource, template_owner: Resource | None) -> bool:

@@ -19,6 +19,7 @@ from postrender.manifest.pointer import is_within
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.options import Settings
+from postrender.redact.redactor import Redactor
 from postrender.verify.drift import Drift, DriftType, Unchecked, check_config, check_leftovers, check_objects
 from postrender.verify.rollouts import Rollout, Target, read_rollouts, targets_in
 
@@ -56,9 +57,13 @@ class Before:
         """`manifests` are those of the last revision that ran, and of all since. With none, everything is new."""
         self._manifests = manifests
         self._namespace = namespace
-        self._unready = {(rollout.ref, rollout.version) for rollout in rollouts if not rollout.met}
+        self.unready = [rollout for rollout in rollouts if not rollout.met]
         self.is_rollback = False
         self.stayed: list[Resource] = []  # the objects that a rollback could not put back
+
+    def adding(self, manifest: Stream) -> "Before":
+        """Returns what came before the rollback of an upgrade with this manifest."""
+        return Before([*self._manifests, manifest] if self._manifests else [], self._namespace, self.unready)
 
     def changes(self, resource: Resource, pointer: str = "") -> bool:
         """Whether some earlier manifest has the field, or else the object, otherwise than the new revision."""
@@ -81,7 +86,7 @@ class Before:
 
     def was_unready(self, rollout: Rollout) -> bool:
         """Whether the workload was not ready before, and nothing has changed it since."""
-        return (rollout.ref, rollout.version) in self._unready
+        return any((each.ref, each.version) == (rollout.ref, rollout.version) for each in self.unready)
 
     @cached_property
     def _objects(self) -> list[dict[tuple[str, ...], Resource]]:
@@ -98,6 +103,7 @@ class Verifier:
         self._cluster = cluster
         self._config = config
         self._settings = settings
+        self._redactor = Redactor([self._revision.manifest, self._revision.hooks])
 
     def verify(
         self, seconds: float, show: Callable[[list[Rollout]], None], found: list[Drift], before: Before | None = None
@@ -132,7 +138,7 @@ class Verifier:
         revision = self._revision
         if revision.ran or revision.status is not Status.DEPLOYED:
             return revision.ran
-        has_finished_since = revision.ran is False and all(rollout.met for rollout in rollouts)
+        has_finished_since = revision.ran is False and all(rollout.has_started for rollout in rollouts)
         is_stalled = revision.ran is None and any(rollout.is_stalled for rollout in rollouts)
         # The rollouts say nothing about the revision if someone has edited a pod template.
         if (has_finished_since or is_stalled) and not any(map(_edits_a_template, self._check_workloads())):
@@ -152,7 +158,7 @@ class Verifier:
     def _await_rollouts(
         self, result: Verification, seconds: float, show: Callable[[list[Rollout]], None], before: Before | None
     ) -> Verification:
-        untouched = self._untouched_workloads(before) if before else set()
+        untouched = self._untouched_workloads(before) if before and before.unready else set()
 
         def look() -> Verification:
             waited_for, unrelated = [], []
@@ -183,6 +189,7 @@ class Verifier:
     def _adding(self, result: Verification, checks: Iterable[Drift | Unchecked], before: Before | None) -> Verification:
         drifts, unrelated, unchecked = list(result.drifts), list(result.unrelated_drifts), list(result.unchecked)
         for each in checks:
+            each = each._replace(message=self._redactor.text(each.message))  # it may name a key or a subject
             if isinstance(each, Unchecked):
                 unchecked.append(each)
             elif self._is_deleted_by_hook(each):
