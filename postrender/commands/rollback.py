@@ -9,9 +9,9 @@ from postrender.commands.filter import post_render, tell_findings, write_report_
 from postrender.commands.inputs import Reviewed, context_for
 from postrender.commands.recreate import work_summary
 from postrender.commands.verify import check_verify_options, look_before, verify_release
-from postrender.config.load import Workload
 from postrender.config.settings import ServerSide
 from postrender.errors import Error
+from postrender.filters.checksums.rolls import readers_left_stale
 from postrender.helm.command_line import CommandLine, Flag, Verb
 from postrender.helm.revisions import Revision, Status
 from postrender.manifest.resource import Resource
@@ -111,7 +111,7 @@ class Rollback:
     def carry_out(self, undoes_edits: bool = False, with_data: list[Resource] | None = None) -> int:
         """Returns the exit code. `with_data` are the objects through which Helm would delete data that must stay."""
         run, writer = self._run, self._writer
-        stale_readers: list[Workload] = []
+        stale_readers = readers_left_stale(self._review.stream, self._review.context)
         with writer.keeping(self._protect(with_data or [])), writer.keeping_secret_keys(self._latest.manifest):
             has_succeeded, is_whole = self._run_helm_until_it_knows_all_objects()
             refused = [] if has_succeeded else self._named_in_failure(list(self._review.ignored))
