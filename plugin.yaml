@@ -1,7 +1,7 @@
 # For Helm 4 only. In Helm 3's plugin folder, this file stops all of its plugins from loading.
 apiVersion: v1
 name: postrender
-version: 0.3.0
+version: 0.4.0
 type: postrenderer/v1
 runtime: subprocess
 runtimeConfig:

@@ -1,5 +1,5 @@
 # Make targets for a Helm release that goes through postrender. Set RELEASE and CHART, then include this file.
-# `make help` lists the targets, and docs/reference.md the variables.
+# `make help` lists the targets, and docs/make.md the variables.
 
 _pr_goal := $(.DEFAULT_GOAL)
 _pr_folder := $(dir $(lastword $(MAKEFILE_LIST)))

@@ -1,4 +1,4 @@
-# Host paths that are handled with no profile. Same format as a config file: see docs/reference.md.
+# Host paths that are handled with no profile. Same format as a config file: see docs/config.md.
 hostPaths:
   - from: /etc/origin/htpasswd
     to: /etc/origin/master/htpasswd

@@ -1,4 +1,4 @@
-# Kinds with a pod template. Same format as a config file: see docs/reference.md.
+# Kinds with a pod template. Same format as a config file: see docs/config.md.
 workloads:
   - group: [apps, extensions]
     kind: Deployment

@@ -1,4 +1,4 @@
 apiVersion: v2
 name: shop
-description: The chart that docs/tasks.md works on.
+description: The chart that docs/guide.md works on.
 version: 1.0.0

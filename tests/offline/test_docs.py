@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 import pytest
-from support.commands import ROOT, examples, is_shown_as, ok, postrender, rendered, run
-from support.objects import binding, container, pod_spec, workload
+from support.commands import ROOT, examples, is_shown_as, load, ok, postrender, rendered, run
+from support.objects import binding, container, job, pod_spec, workload
 
 from postrender.config.load import built_in
 from postrender.config.schema import SCHEMA, validated
@@ -52,11 +52,25 @@ def test_each_example_of_a_path_in_text_is_true(profile, volume, mount, text, be
     assert result["spec"]["template"]["spec"]["containers"][0]["args"] == [becomes]
 
 
-def test_the_references_config_and_json_are_true():
-    validated(examples("docs/reference.md", "yaml")[0], "example")
-    text = (ROOT / "docs/reference.md").read_text()
+COMMANDS = re.findall(r"(?m)^\| [^|]+ \| `(.*)` \| (\w+) \|$", (ROOT / "docs/references.md").read_text())
+
+
+@pytest.mark.parametrize(("script", "result"), COMMANDS)
+def test_each_example_of_a_name_in_a_command_is_true(script, result):
+    waiter = workload(pod=pod_spec(container(args=[script])))
+    upgrade = postrender([job(pod=pod_spec(container(image="app:2"))), waiter], "-nshop", previous=[job(), waiter])
+    assert result == ("stops" if upgrade.returncode else "unchanged" if waiter in load(upgrade.stdout) else "followed")
+
+
+def test_the_config_examples_are_valid_and_the_manual_names_every_key():
+    for page in ("config", "references"):
+        validated(examples(f"docs/{page}.md", "yaml")[0], "example")
+    text = (ROOT / "docs/config.md").read_text()
     assert [key for key in json.loads(Path(SCHEMA).read_text())["properties"] if key not in text] == []
-    shown = json.loads(examples("docs/reference.md", "json")[0])
+
+
+def test_the_json_example_is_true():
+    shown = json.loads(examples("docs/json.md", "json")[0])
     real = json.loads(postrender([binding("edit", "login")], "plan", "-ojson", previous=[binding(name="login")]).stdout)
     assert (list(shown), list(shown["totals"]), shown["findings"]) == (
         list(real),

@@ -1,6 +1,6 @@
 """Keeps a moved host path moved when its profile or rule is left out of a later upgrade.
 
-Each workload stores the rules that moved its paths in the annotation postrender/host-paths. See docs/reference.md.
+Each workload stores the rules that moved its paths in the annotation postrender/host-paths.
 """
 
 import json
