@@ -99,11 +99,16 @@ def item_names(items: list[Any], path: Path) -> list[str]:
 
 def _naming_field(lists: list[list[Any]], path: Path) -> str | None:
     """The pointer of a field that tells the items apart, in each version of the list at this path."""
-    holder, key = ["", "", *keys_in(path)][-2:]
-    for field in filter(None, ("name", "metadata/name", MERGE_KEYS.get(f"{holder}/{key}") or MERGE_KEYS.get(key))):
+    for field in filter(None, ("name", "metadata/name", merge_key_of(path))):
         if all(len({get_text(item, f"/{field}") for item in items} - {""}) == len(items) for items in lists):
             return f"/{field}"
     return None
+
+
+def merge_key_of(path: Path) -> str | None:
+    """The field by which Kubernetes merges the items of the list at this path. None if it replaces the list whole."""
+    holder, key = ["", "", *keys_in(path)][-2:]
+    return MERGE_KEYS.get(f"{holder}/{key}") or MERGE_KEYS.get(key)
 
 
 def merge_patch(old: Object, new: Object) -> Object:

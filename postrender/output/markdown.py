@@ -220,8 +220,10 @@ def _highlights(plan: ObjectPlan) -> str:
 
 
 def _highlight(change: FieldChange) -> str:
-    if change.path[:2] == ("spec", "template") and change.path[3:]:
-        change = change._replace(path=change.path[3:])
+    for at, step in enumerate(change.path[:-2]):
+        if step == "template" and change.path[at + 1] in ("spec", "metadata"):  # leave out the path to the pod template
+            change = change._replace(path=change.path[at + 2 :])
+            break
     line = change_line(change)
     if not change.diff and len(line) <= _LONGEST_HIGHLIGHT + len(change.field):
         return _code(line)

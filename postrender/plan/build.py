@@ -22,7 +22,7 @@ from postrender.manifest.differences import FieldChange
 from postrender.manifest.pointer import steps
 from postrender.manifest.resource import HELM_FILENAME, Resource
 from postrender.manifest.stream import Document, Stream
-from postrender.plan.compare import Comparison, compare, fields_only_in, hand_edits, is_record
+from postrender.plan.compare import Comparison, HandEdits, compare, fields_only_in, hand_edits, is_record
 from postrender.plan.model import Action, CrdPlan, Departure, DepartureType, Fold, ObjectPlan, Plan
 from postrender.upgrade.model import Review
 
@@ -117,7 +117,7 @@ class _Planner:
         for change in self._redacted(new, folded.get(Fold.VERSION_LABELS, ())):
             label = change._replace(path=change.path[-1:])
             self.version_labels[repr(label)] = label
-        changes, undone = self._with_live_values(changes, old, wanted, self._live.get(new))
+        changes, undone = self._hand_edits(changes, old, wanted, self._live.get(new))
         plan = ObjectPlan(new, Action.CHANGE, self._redacted(new, changes), frozenset(folded))
         if new in self._recreated:
             return plan._replace(action=Action.RECREATE)
@@ -128,17 +128,13 @@ class _Planner:
         plan = self._with_undone_edits(plan, undone)
         return plan if plan.fields or plan.folds else plan._replace(action=Action.NONE)
 
-    def _with_live_values(
-        self, changes: list[FieldChange], old: Resource, new: Resource, live: Resource | None
-    ) -> tuple[list[FieldChange], list[FieldChange]]:
-        """Returns the chart's changes, and the hand edits that Helm puts back."""
+    def _hand_edits(self, changes: list[FieldChange], old: Resource, new: Resource, live: Resource | None) -> HandEdits:
         release = self._context.live
         if not (live and release):
-            return changes, []
+            return HandEdits(changes, [])
         deployed, wanted = (Resource(release.owner.marked(each.data)) for each in (old, new))
-        changes, undone = hand_edits(changes, deployed, wanted, live, self.follows_failure)
-        # Helm's patch for a custom resource has only what the chart changes.
-        return changes, [] if release.rehearsal.flags.patches and not is_built_in(new) else undone
+        has_merge_patch = release.rehearsal.flags.patches and not is_built_in(new)
+        return hand_edits(changes, deployed, wanted, live, self.follows_failure, has_merge_patch)
 
     def _with_undone_edits(self, plan: ObjectPlan, undone: list[FieldChange]) -> ObjectPlan:
         of_chart = [each for each in undone if not is_record(str(each.path[-1]))]

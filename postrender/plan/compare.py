@@ -1,13 +1,15 @@
 """Compares an object with its deployed version, and with the live object."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple
 
+from postrender.config.kinds import is_built_in
 from postrender.filters.checksums.sources import DEPENDS_ON, OPT
 from postrender.kube.managed_fields import is_helm, managers_of
 from postrender.manifest.as_stored import missing_fields
-from postrender.manifest.differences import FieldChange, changed_fields
-from postrender.manifest.pointer import Object, Path, find, get, get_map, keys_in, steps
+from postrender.manifest.differences import ORDER, FieldChange, changed_fields, merge_key_of
+from postrender.manifest.pointer import Object, Path, find, get, get_list, get_map, join, keys_in, path_of, steps
 from postrender.manifest.resource import HELM_FILENAME, STRATEGY, VERSION_LABELS, Resource
 from postrender.plan.model import Fold
 from postrender.upgrade.immutable_fields import comparable
@@ -97,11 +99,22 @@ class HandEdits(NamedTuple):
 
 
 def hand_edits(
-    changes: list[FieldChange], deployed: Resource, new: Resource, live: Resource, follows_failure: bool
+    changes: list[FieldChange],
+    deployed: Resource,
+    new: Resource,
+    live: Resource,
+    follows_failure: bool,
+    has_merge_patch: bool,
 ) -> HandEdits:
-    """Finds the live values that the upgrade overwrites, where they are not those of the deployed revision."""
+    """Finds the live values that the upgrade overwrites, where they are not those of the deployed revision.
+
+    `has_merge_patch` is for a custom resource that Helm patches client-side. That patch has only the fields that the
+    chart changes, and each list in which it changes something.
+    """
     from_deployed = _drifted_fields(deployed, live, follows_failure)
     from_new = _drifted_fields(new, live, follows_failure)
+    for drift in _grown_lists(deployed, new, live, follows_failure):
+        from_deployed[drift.path] = from_new[drift.path] = drift
     by_path = {change.path: change for change in changes}
     undone = []
     for path, drift in (from_deployed | from_new).items():
@@ -114,6 +127,9 @@ def hand_edits(
                 by_path[path] = drift
             elif above.new is None and drift.old is not None:  # the chart removes the field
                 by_path[path] = drift._replace(new=None)
+    if has_merge_patch:
+        replaced = {_outermost_list(change.path) for change in changes}
+        undone = [drift for drift in undone if _outermost_list(drift.path) in replaced]
     return HandEdits(list(by_path.values()), undone)
 
 
@@ -124,12 +140,43 @@ def _drifted_fields(manifest: Resource, live: Resource, follows_failure: bool) -
     for field in missing_fields(data, live.data):
         if field.found is None:
             is_drift = field.live_pointer.endswith("/-") or not _ALWAYS_STORED.isdisjoint(keys_in(field.path)[-2:])
-        else:  # a value that only Helm has written differs because a webhook changes it each time
-            is_drift = follows_failure or not all(map(is_helm, managers_of(live, field.live_pointer)))
+        else:
+            is_drift = follows_failure or _is_set_by_others(live, field.live_pointer)
         if is_drift:
             values = get(live.data, field.live_pointer), get(data, field.pointer)
             found[field.path] = FieldChange(field.path, *values, is_drift=True)
     return found
+
+
+def _grown_lists(deployed: Resource, new: Resource, live: Resource, follows_failure: bool) -> Iterator[FieldChange]:
+    """The lists that someone has added to and that Helm replaces whole, such as the subjects of a binding."""
+    if not is_built_in(new):
+        return  # its CRD may have the server merge a list
+    for pointer, items in _lists_without_merge_key(deployed.data, ""):
+        found, wanted = get_list(live.data, pointer), get_list(new.data, pointer)
+        has_grown = len(found) > len(items) and (follows_failure or _is_set_by_others(live, pointer))
+        if has_grown and found != wanted:
+            yield FieldChange(path_of(pointer), found, wanted or None, is_drift=True)
+
+
+def _lists_without_merge_key(value: Object, above: str) -> Iterator[tuple[str, list[Any]]]:
+    """The lists of maps that are not themselves within a list."""
+    for key, child in value.items():
+        pointer = join(above, key)
+        if isinstance(child, dict):
+            yield from _lists_without_merge_key(child, pointer)
+        elif isinstance(child, list) and child and isinstance(child[0], dict) and not merge_key_of(path_of(pointer)):
+            yield pointer, child
+
+
+def _is_set_by_others(live: Resource, pointer: str) -> bool:
+    """If only Helm has set a field, it differs because a webhook changes it each time. That is no hand edit."""
+    return not all(map(is_helm, managers_of(live, pointer)))
+
+
+def _outermost_list(path: Path) -> Path:
+    """The path up to its first step into a list."""
+    return tuple(takewhile(lambda step: isinstance(step, str) and step != ORDER, path))
 
 
 def fields_only_in(crd: Resource, other: Resource) -> tuple[str, ...]:

@@ -97,8 +97,8 @@ def _variable_at(path: Path) -> str:
     return path[-2].name if len(path) > 1 and path[-1] == "value" and isinstance(path[-2], Item) else ""
 
 
-def is_always_shown(path: Path, value: Any) -> bool:
-    """Whether no Secret's value could hide this one, so that none has to be read."""
+def is_never_a_secrets_value(path: Path, value: Any) -> bool:
+    """Whether the value is not compared with those of Secrets, so that none has to be read for it."""
     is_small_number = isinstance(value, int) and len(str(value)) <= _LONGEST_PUBLIC_NUMBER
     return value is None or isinstance(value, bool) or is_small_number or _is_name(path, value)
 
@@ -113,7 +113,7 @@ class Mask:
     def change(self, change: FieldChange, versions: list[Resource]) -> FieldChange:
         """The change as it may be shown, with a diff for a value of several lines. `versions` are of its object."""
         old, new = (self._in_place(change.path, value, versions) for value in (change.old, change.new))
-        diff: tuple[str, ...] = ()
+        diff = change.diff
         if HIDDEN not in (old, new) and (_needs_lines(change.old) or _needs_lines(change.new)):
             diff = tuple(unified_diff(Lines(_lines(change.old), _lines(old)), Lines(_lines(change.new), _lines(new))))
         hide = self.secret_values.hidden_in_key
@@ -146,7 +146,7 @@ class Mask:
             return HIDDEN
         if isinstance(value, str):
             return "\n".join(self.lines(value.split("\n")))
-        return value if is_always_shown(path, value) or self.line(str(value)) == str(value) else HIDDEN
+        return value if is_never_a_secrets_value(path, value) or self.line(str(value)) == str(value) else HIDDEN
 
     def lines(self, lines: list[str]) -> list[str]:
         """The lines of a file, as they may be shown."""

@@ -56,10 +56,10 @@ class Redactor:
 
     def change(self, resource: Resource | None, change: FieldChange) -> FieldChange:
         """A changed field as it may be shown. A value of several lines becomes a diff."""
-        from postrender.redact.mask import is_always_shown
+        from postrender.redact.mask import is_never_a_secrets_value
 
-        is_harmless = is_always_shown(change.path, change.old) and is_always_shown(change.path, change.new)
-        mask = self._mask_of_streams if is_harmless else self._mask
+        needs_no_secrets = all(is_never_a_secrets_value(change.path, value) for value in (change.old, change.new))
+        mask = self._mask_of_streams if needs_no_secrets else self._mask
         return mask.change(change, self._versions_of(resource) if resource else [])
 
     def whole(self, resource: Resource) -> Object:

@@ -4,7 +4,19 @@ import json
 
 import pytest
 from support.commands import ok
-from support.objects import configmap, container, hook, job, pod_spec, reading, secret, service, statefulset, workload
+from support.objects import (
+    binding,
+    configmap,
+    container,
+    hook,
+    job,
+    pod_spec,
+    reading,
+    secret,
+    service,
+    statefulset,
+    workload,
+)
 
 
 def report(release, manifests, *flags, **options):
@@ -33,12 +45,14 @@ def test_nothing_to_do_means_that_the_cluster_is_as_the_chart_says(release):
 def test_the_plan_of_a_chart_shows_its_hooks_and_the_live_values_that_it_overwrites(release):
     def chart(version, data):
         certificates = job("certificates", pod_spec(container(image=f"certgen:{version}")), hook("post-upgrade"))
-        return [certificates, configmap(data=data), service(ports=[{"port": 80, "targetPort": version}])]
+        return [certificates, configmap(data=data), service(ports=[{"port": 80, "targetPort": version}]), binding()]
 
     assert "Job/certificates" in ok(release.drive("plan", chart(1, {}), "--install")).stdout
     ok(release.upgrade(chart(1, {"changed": "old", "removed": "old", "untouched": "old"})))
     release.patch("configmap/settings", {"data": dict.fromkeys(["changed", "removed", "added"], "by-hand")})
     release.patch("service/web", {"spec": {"ports": [{"port": 80, "targetPort": 9}]}})
+    subjects = binding(subjects=["alice", "mallory"])["subjects"]
+    release.patch("rolebinding/access", {"subjects": subjects})
     new = chart(2, dict.fromkeys(["changed", "added", "untouched"], "new"))
     objects = json.loads(release.drive("plan", new, "--output=json").stdout)["objects"]
     assert {c["field"]: (c["old"], c["new"], c["drift"]) for each in objects for c in each["changes"]} == {
@@ -46,6 +60,7 @@ def test_the_plan_of_a_chart_shows_its_hooks_and_the_live_values_that_it_overwri
         "data.removed": ("by-hand", None, True),
         "data.added": ("by-hand", "new", True),
         "data.untouched": ("old", "new", False),
+        "subjects": (subjects, subjects[:1], True),
         "spec.ports[80].targetPort": (9, 2, True),
         "spec.template.spec.containers[main].image": ("certgen:1", "certgen:2", False),
     }
