@@ -59,8 +59,11 @@ class PodTemplate:
 
 
 def env_reads(container: Object) -> Iterator[Read]:
+    """The ConfigMaps and Secrets from which a container takes variables."""
     for _, variable in find(container, "/env/*"):
-        for pointer, kind in _IN_VARIABLE if isinstance(variable, dict) and "valueFrom" in variable else ():
+        if not (isinstance(variable, dict) and "valueFrom" in variable):
+            continue
+        for pointer, kind in _IN_VARIABLE:
             if source := get(variable, pointer):
                 keys = frozenset({get_text(source, "/key")})
                 yield _read(kind, source, "/name", keys, variable=get_text(variable, "/name"))

@@ -1,4 +1,4 @@
-"""Ways to address a field: a JSON Pointer finds it, and a path names it for the user.
+"""Addresses a field. A JSON Pointer finds it, and a path names it for the user.
 
 The values have any shape, so a missing or mistyped step finds nothing.
 """

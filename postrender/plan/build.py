@@ -190,7 +190,9 @@ class _Planner:
         if new.hooks.isdisjoint({f"pre-{verb}", f"post-{verb}"}):
             return
         # Helm 3 stores a hook as the chart has it, and Helm 4 as postrender has left it.
-        forms = [new, *(each for each in (new.document.original() if new.document else ()) if each.label == new.label)]
+        forms = [new]
+        if new.document:
+            forms += [each for each in new.document.original() if each.label == new.label]
         old = (self._old_hooks or {}).get(new.label)
         old_contents = {_content(old)} if old else self._contents_of_dropped_hooks
         if self._old_hooks is None or not old_contents.isdisjoint(map(_content, forms)):

@@ -65,7 +65,7 @@ class DepartureType(Enum):
 
 
 class Departure(NamedTuple):
-    """One way in which the release differs from its chart after the upgrade."""
+    """One point in which the release differs from its chart after the upgrade."""
 
     type: DepartureType
     resource: Resource
