@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from postrender.config.load import Config
 from postrender.config.settings import Skippable
 from postrender.helm.command_line import CommandLine, Flag
-from postrender.helm.crds import CrdChange
 from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import Resource
@@ -14,6 +13,7 @@ from postrender.options import Settings
 from postrender.problems import Fix
 
 if TYPE_CHECKING:
+    from postrender.helm.crds import CrdChange
     from postrender.helm.hooks import PreUpgradeHooks
     from postrender.helm.rehearsal import LiveRelease, Rehearsal
     from postrender.kube.cluster import Cluster
@@ -31,7 +31,8 @@ class Context(NamedTuple):
     helm_line: CommandLine | None = None  # None unless Helm runs us
     recreate_command: str = "helm template RELEASE CHART | postrender recreate --release=RELEASE"
     is_rollback: bool = False  # whether the stream is a stored revision that Helm is to roll back to
-    crds: tuple[CrdChange, ...] | None = None  # None unless postrender runs Helm, since only then is the chart known
+    crds: "tuple[CrdChange, ...] | None" = None  # None unless postrender runs Helm, since only then is the chart known
+    why_crds_are_unknown: str = ""  # if postrender has tried to compare crds/, and could not
     is_read_only: bool = False  # whether the table answers the dry runs, for a user who may not patch
 
     @property

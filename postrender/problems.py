@@ -96,6 +96,7 @@ def by_strategy(resource: Resource, strategy: Strategy, cost: str | None = None)
     return Fix(effect, strategy=StrategyOption(pattern_of(resource), strategy))
 
 
+UPGRADE_CRDS = Fix("apply the chart's CRDs first; they are never rolled back", options=("--upgrade-crds",))
 FORCE_CONFLICTS = Fix("Helm's own flag: take these fields over", helm_flags=("--force-conflicts",))
 CLIENT_SIDE = Fix("Helm's own flag: patch as Helm 3 does", helm_flags=("--server-side=false",))
 TAKE_OWNERSHIP = Fix("Helm's own flag: make it part of this release", helm_flags=("--take-ownership",))

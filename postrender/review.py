@@ -40,6 +40,10 @@ def review(stream: Stream, context: Context, *found: Problem | Finding) -> tuple
 
             context = for_reader(stream, context)
             found += (Finding(FindingType.NOTE, None, UNCONFIRMED),) if context.is_read_only else ()
+        if context.cluster and (context.crds or context.why_crds_are_unknown):
+            from postrender.recreate.crds import check_crds_folder
+
+            found += tuple(check_crds_folder(stream, context, context.cluster))
         result, work = _review_once(Review(stream, context).adding(*found))
         if result.blocked:
             from postrender.upgrade.trials import keep_working_fixes
@@ -116,6 +120,10 @@ def _check_with_release(review: Review, release: "LiveRelease") -> "Work | None"
 
     context = review.context
     review.adding(*quick_helm_checks(review, release), *deleted_by_early_helm_4(review, release))
+    if review.stream.select({"CustomResourceDefinition"}):
+        from postrender.recreate.crds import check_templated_crds
+
+        review.adding(*check_templated_crds(review, release.cluster))
     work = None
     if context.settings.recreate:
         from postrender.recreate.plan import plan_work

@@ -20,6 +20,7 @@ from postrender.output.streams import debug, tell, write_out
 
 if TYPE_CHECKING:
     from postrender.config.load import Config
+    from postrender.helm.crds import CrdChange
     from postrender.helm.program import Helm
     from postrender.helm.release import Release
     from postrender.helm.rendering import Rendering
@@ -40,6 +41,9 @@ class Run:
         self.runs_helm = helm_command is not None
         self.helm_line = caller.line if caller else None  # of the Helm that the manifests are for
         self.has_recreated = False  # whether a recreate has begun to change the cluster
+        self.has_applied_crds = False
+        self.crds: tuple[CrdChange, ...] | None = None  # how the chart's crds/ differs from the cluster, once known
+        self.why_crds_are_unknown = ""
         self._typed_command = helm_command or CommandLine([])
         self._cleanup = cleanup
         self._files: dict[str, dict[str, Any]] = {}
@@ -263,6 +267,13 @@ class Run:
         return self._proxy
 
     # What the user is told
+
+    @property
+    def what_has_changed(self) -> str:
+        """The words for a run that stops before Helm applies anything."""
+        if self.has_recreated:
+            return "nothing else was changed after the earlier recreate"
+        return "the CRDs stay applied, but nothing else was changed" if self.has_applied_crds else "nothing was changed"
 
     def tell(self, text: str, failed: bool = False) -> None:
         tell(text, self.caller, failed)

@@ -52,7 +52,7 @@ def work_ahead_of_helm(
             return None
         result, work = _review_again(run, review_now, result, work)
         if result.blocked:
-            run.tell(notices(result, quiet=True, has_finished_old_work=run.has_recreated))
+            run.tell(notices(result, quiet=True, what_has_changed=run.what_has_changed))
             return None
     if work:
         if names_way_back and (good := run.release.last_good()):
@@ -85,7 +85,7 @@ def rollback_command(run: Run, number: int) -> str:
 
 
 def _is_confirmed(run: Run, question: str, say: Callable[[str], None]) -> bool:
-    unchanged = "nothing else was changed" if run.has_recreated else "nothing was changed"
+    unchanged = run.what_has_changed
     try:
         with open("/dev/tty", "r+b", buffering=0) as terminal:  # stdin may hold manifests or values
             terminal.write(f"{question} [y/N] ".encode())
@@ -93,7 +93,7 @@ def _is_confirmed(run: Run, question: str, say: Callable[[str], None]) -> bool:
                 return True
     except OSError:
         raise Error(f"there is no terminal to ask at, so {unchanged}; pass --yes") from None
-    say(f"{unchanged.capitalize()}.")
+    say(f"{unchanged[0].upper()}{unchanged[1:]}.")
     return False
 
 

@@ -53,7 +53,7 @@ def post_render(run: Run, review_now: Callable[[], Reviewed], reviewed: Reviewed
 
 def tell_findings(run: Run, result: Review) -> None:
     write_report_if_asked(run, result)
-    if text := notices(result, run.options.quiet, run.has_recreated, is_under_helm=bool(run.caller)):
+    if text := notices(result, run.options.quiet, run.what_has_changed, is_under_helm=bool(run.caller)):
         run.tell(text, failed=result.blocked)
 
 

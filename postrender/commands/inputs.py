@@ -74,6 +74,8 @@ def context_for(run: Run, stream: Stream, is_rollback: bool = False) -> Context:
 
     hooks = PreUpgradeHooks(partial(_stream_with_hooks, run, stream, baseline.latest))
     context = context._replace(recreate_command=_recreate_command(run), hooks=hooks)
+    if not is_rollback:
+        context = context._replace(crds=run.crds, why_crds_are_unknown=run.why_crds_are_unknown)
     if not (baseline.latest and run.has_kubectl()):
         return context
     return _with_live_release(run, context, baseline.latest, hooks)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from postrender.commands.crds import rehearsing_crds
+from postrender.commands.crds import comparing_crds
 from postrender.commands.inputs import Reviewed, context_for, read_manifests, require_objects
 from postrender.errors import Error
 from postrender.files import write_private
@@ -34,10 +34,8 @@ def plan(run: Run) -> int:
         if not helm:
             tell_if_pending(run)
             raise Error("Helm cannot render this upgrade")
-        with rehearsing_crds(run) as (changed, blocks):
-            result, work = review_for_plan(run)
-            code = _exit_code(run, print_plan(run, result.adding(*blocks), work))
-    return code or (HAS_CHANGES if changed and run.options.exit_code else 0)
+        with comparing_crds(run):
+            return _exit_code(run, print_plan(run, *review_for_plan(run)))
 
 
 def tell_if_pending(run: Run) -> None:

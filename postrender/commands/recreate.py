@@ -35,7 +35,7 @@ def _review(run: Run) -> Reviewed:
 def _show(run: Run, result: Review, work: Work | None) -> None:
     write_report_if_asked(run, result)
     if result.blocked:
-        run.tell(notices(result, quiet=True, has_finished_old_work=run.has_recreated))
+        run.tell(notices(result, quiet=True, what_has_changed=run.what_has_changed))
     elif work:
         run.say("\n".join([f"To be changed ahead of Helm, in {target_of(run)}:", *work_summary(result, work)]))
     else:

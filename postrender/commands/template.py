@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from postrender.commands.crds import rehearsing_crds, tell_blocks
+from postrender.commands.crds import comparing_crds
 from postrender.commands.filter import post_render
 from postrender.commands.inputs import review_input
 from postrender.run import Run
@@ -13,10 +13,7 @@ def template(run: Run) -> int:
     with run.render() as helm:
         if not helm:
             return 1
-        with rehearsing_crds(run) as crds:
-            if crds.blocks:
-                tell_blocks(run, crds.blocks)
-                return 1
+        with comparing_crds(run):
             documents = post_render(run, partial(review_input, run))
         if documents is None:
             return 1

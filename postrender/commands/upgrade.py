@@ -5,7 +5,7 @@ from functools import partial
 
 from postrender.commands.atomic import Attempt, undo
 from postrender.commands.consent import has_someone_to_ask, target_of, work_ahead_of_helm
-from postrender.commands.crds import upgrade_crds
+from postrender.commands.crds import comparing_crds, upgrade_crds
 from postrender.commands.filter import post_render, tell_findings
 from postrender.commands.inputs import Reviewed, review_input
 from postrender.commands.plan import print_plan, review_for_plan, tell_if_pending
@@ -50,7 +50,7 @@ def upgrade(run: Run) -> int:
 
 
 def _upgrade_and_verify(run: Run, attempt: Attempt) -> int:
-    if run.options.upgrade_crds and not upgrade_crds(run):
+    if not upgrade_crds(run):
         return 1
     run.progress(f"running {run.helm_command}")
     if run.is_atomic:
@@ -60,7 +60,7 @@ def _upgrade_and_verify(run: Run, attempt: Attempt) -> int:
             tell_if_pending(run)
             return 1
         attempt.line = run.helm_line
-        with stdout_left_to_helm(run):
+        with stdout_left_to_helm(run), comparing_crds(run):
             reviewed = review_input(run)
             attempt.start = start = look_before(run)
             documents = _post_render(run, reviewed)

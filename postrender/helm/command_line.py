@@ -33,7 +33,7 @@ _OFF = ("", "false", "0", "f", "none", "hookonly")
 # The value of any other flag may be a secret.
 _SAFE_TO_PRINT = frozenset({
     "--namespace", "--kube-context", "--kubeconfig", "--timeout", "--version", "--server-side", "--dry-run", "--wait",
-    "--output", "--values",
+    "--output", "--values", "--repo",
 })  # fmt: skip
 _LOGIN_IN_URL = r"(?<=://)[^/@]*@|\?.*"
 
@@ -68,6 +68,7 @@ class Flag(Enum):
     ROLLBACK_ON_FAILURE = "--rollback-on-failure"
     SERVER = "--kube-apiserver"
     SERVER_SIDE = "--server-side"
+    SKIP_CRDS = "--skip-crds"
     SKIP_TLS_VERIFY = "--kube-insecure-skip-tls-verify"
     TAKE_OWNERSHIP = "--take-ownership"
     TLS_SERVER_NAME = "--kube-tls-server-name"

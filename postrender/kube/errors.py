@@ -93,6 +93,7 @@ _NAMED = {
     Reason.NO_DRY_RUN: (_WEBHOOK, "the admission webhook {} does not support dry runs"),
 }
 _STRICT = "strict decoding error: "
+_UNDECLARED_FIELD = re.compile(r"(?m) \.(\S{1,300}): field not declared in schema$")
 _UNKNOWN_FIELD = re.compile(r'unknown field "([^"]+)"')
 
 
@@ -121,6 +122,11 @@ class ApiError(Error):
         """The fields for which a request with strict validation is refused. Only the message names them."""
         _, is_strict, faults = self.server_message.rpartition(_STRICT)
         return _UNKNOWN_FIELD.findall(faults) if is_strict else []
+
+    @property
+    def undeclared_fields(self) -> list[str]:
+        """The fields for which a server-side apply is refused, since the schema lacks them."""
+        return _UNDECLARED_FIELD.findall(self.server_message) if self.reason is Reason.MALFORMED else []
 
     @property
     def budget(self) -> str:

@@ -18,7 +18,7 @@ _MOST_CHANGES = 5
 _LONGEST_VALUE = 200
 
 
-def notices(result: Review, quiet: bool, has_finished_old_work: bool, is_under_helm: bool = False) -> str:
+def notices(result: Review, quiet: bool, what_has_changed: str, is_under_helm: bool = False) -> str:
     blocked = result.blocked
 
     def is_shown(finding: Finding) -> bool:
@@ -38,11 +38,8 @@ def notices(result: Review, quiet: bool, has_finished_old_work: bool, is_under_h
             lines += [f"    {line}" for line in change_lines(finding)]
             lines += [f"    > {fix}" for fix in finding.fixes]
     if blocked:
-        changes = (
-            "nothing else was changed after the earlier recreate" if has_finished_old_work else "nothing was changed"
-        )
         hint = ". Under Helm, give an option as --post-renderer-args=OPTION" if is_under_helm else ""
-        lines.append(f"postrender: blocked, and {changes}{hint}")
+        lines.append(f"postrender: blocked, and {what_has_changed}{hint}")
     return "".join(printable(line) + "\n" for line in lines)
 
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from postrender.config.kinds import is_built_in
 from postrender.config.rules import Strategy
 from postrender.context import Context
-from postrender.helm.command_line import Flag
+from postrender.helm.command_line import CommandLine, Flag
 from postrender.helm.ownership import RELEASE_NAME
 from postrender.kube.errors import Reason, why_refused
-from postrender.manifest.pointer import find, get_list
+from postrender.manifest.pointer import find, get, get_list
 from postrender.manifest.resource import Resource
-from postrender.problems import CLIENT_SIDE, FORCE_CONFLICTS, TAKE_OWNERSHIP, Fix, Problem
+from postrender.problems import CLIENT_SIDE, FORCE_CONFLICTS, TAKE_OWNERSHIP, UPGRADE_CRDS, Fix, Problem
 from postrender.redact.server_messages import conflict_lines, reason_lines
 from postrender.upgrade.answers import Foreign, Immutable, Mismatch, MismatchCause, Refused
 from postrender.upgrade.deletions import LOSSES
@@ -30,6 +30,8 @@ _LEFT_BY_FAILURE = "a failed upgrade has given it an immutable field that the ch
 _PATCH_FIRST = Fix("let postrender patch the live object first", recreate=True)
 _CORRECT_IT = "correct the chart's values, or add a patch to postrender's config"
 _CRDS_STAY = "since Helm never upgrades a chart's crds/ folder"
+# Helm 3 prints the files of crds/ with no `---` between them. A file starts with `{`, or where a top-level key repeats.
+_SEPARATE_FILES = """awk '/^---/{split("",k)} /^[{]/||/^[a-zA-Z]+:/&&k[$1]++{print "---";split("",k);k[$1]++} 1'"""
 # For a kind that the table does not know, these may be about an immutable field.
 _BY_A_RULE = (Reason.INVALID, Reason.WEBHOOK_DENIED, Reason.POLICY_DENIED)
 _MISMATCHES = {
@@ -129,7 +131,7 @@ def mismatch(record: Record, answer: Mismatch, redactor: "Redactor") -> Problem:
         message = f"the server drops fields that {_its_crd(resource, context)} lacks; it may be too old, {_CRDS_STAY}"
         if answer.why is MismatchCause.PRUNED:
             details += tuple(f"if the chart's CRD lacks them too, remove them, or give {fix.words}" for fix in ignore)
-        return Problem(resource, message, details=details, fixes=(_apply_crds(context),))
+        return Problem(resource, message, details=details, fixes=tuple(_fixes_for_old_crd(resource, context) or ignore))
     if answer.error:
         live = context.live_version(resource) or Resource({})
         details += reason_lines(answer.error, [resource, live], redactor)
@@ -161,7 +163,8 @@ def freed_too_late(record: Record, answer: Refused, holders: list[Resource], red
 def _details(resource: Resource, answer: Refused, redactor: "Redactor") -> tuple[str, ...]:
     live = answer.update.live if answer.update else Resource({})
     conflicts = conflict_lines(answer.conflict) if answer.conflict else ()
-    return reason_lines(answer.error, [resource, live], redactor) + conflicts
+    unknown = tuple(f"{field}: its kind has no such field" for field in answer.error.undeclared_fields[:_MOST_FIELDS])
+    return (unknown or reason_lines(answer.error, [resource, live], redactor)) + conflicts
 
 
 def _advice(record: Record, answer: Refused) -> tuple[str, list[Fix]]:
@@ -178,8 +181,10 @@ def _advice(record: Record, answer: Refused) -> tuple[str, list[Fix]]:
         message += f"; it cannot be created anew either, as {why_refused(answer.denial)}"
     does_not_fit = answer.is_invalid_in_itself or error.reason in (Reason.NO_SUCH_KIND, Reason.MALFORMED)
     if does_not_fit and not is_built_in(resource):
+        if not (fixes := _fixes_for_old_crd(resource, context)):
+            return f"{message}, and the chart's crds/ has no newer CRD for it; install one, or {_CORRECT_IT}", []
         crd = "its CRD" if error.reason is Reason.NO_SUCH_KIND else _its_crd(resource, context)
-        return f"{message}; {crd} may be missing or too old, {_CRDS_STAY}", [_apply_crds(context)]
+        return f"{message}; {crd} may be missing or too old, {_CRDS_STAY}", fixes
     if error.reason is Reason.NO_SUCH_KIND:
         return f"{message} in {resource.ref.api_version}; use a version of the chart that fits the cluster", []
     if error.reason is Reason.MALFORMED and not answer.is_invalid_in_itself:
@@ -212,9 +217,22 @@ def _its_crd(resource: Resource, context: Context) -> str:
     return f"the CRD {context.cluster.discovery.endpoint(resource.ref).plural}.{resource.group}"
 
 
-def _apply_crds(context: Context) -> Fix:
-    apply = context.connection.suggest_kubectl("", "apply", "--server-side", "--force-conflicts", "-f", "-")
-    return Fix("with your chart and version", command=f"helm show crds CHART | {apply}")
+def _fixes_for_old_crd(resource: Resource, context: Context) -> list[Fix]:
+    if context.crds is not None:  # the chart is known, and so is whether its crds/ would help
+        left = (change.new.data["spec"] for change in context.crds if not change.is_applied)
+        if not any((get(spec, "/group"), get(spec, "/names/kind")) == (resource.group, resource.kind) for spec in left):
+            return []
+    line, latest = context.helm_line or CommandLine([]), context.baseline.latest
+    chart = line.names[1] if line.names[1:] else "CHART"
+    steps = [
+        str(line.as_command("show", "crds", chart).keeping(lambda name: name in ("--version", "--repo", "--devel")))
+    ]
+    if not (latest and latest.read_by_helm_4):
+        steps.append(_SEPARATE_FILES)
+    steps.append(context.connection.suggest_kubectl("", "apply", "--server-side", "--force-conflicts", "-f", "-"))
+    effect = "apply the chart's CRDs yourself" if line.names[1:] else "with your chart and version"
+    by_hand = Fix(effect, command=" | ".join(steps))
+    return [UPGRADE_CRDS, by_hand] if context.crds and not line.is_on(Flag.SKIP_CRDS) else [by_hand]
 
 
 def _for_stored_versions(record: Record, live: Resource, context: Context) -> tuple[str, list[Fix]]:

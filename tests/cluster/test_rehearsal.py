@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 
 import pytest
+import yaml
 from support.commands import eventually, ok, run, text_of
 from support.objects import (
     RBAC,
@@ -161,9 +162,10 @@ def test_a_crd_in_the_crds_folder_is_blocked_with_the_command_that_updates_it(re
         release.cluster.apply(definition(1))
     (release.chart / "crds").mkdir()
     (release.chart / "crds/widget.yaml").write_text(text_of([definition(9)]))
+    (release.chart / "crds/zone.yaml").write_text(yaml.safe_dump(crd(group, "Zone"), sort_keys=False))
     new = [configmap(), obj(f"{group}/v1", "Widget", "w", spec={"size": 5})]
     (way,) = ways_in(blocked(release, new))
-    ok(run("sh", "-c", way.replace("CHART", str(release.chart))))
+    ok(run("sh", "-c", way))
     eventually(lambda: release.postrender("plan", new).returncode == 0)
     ok(release.upgrade(new))
 
