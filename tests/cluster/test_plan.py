@@ -44,7 +44,9 @@ def test_nothing_to_do_means_that_the_cluster_is_as_the_chart_says(release):
 @pytest.mark.both_helms
 def test_the_plan_of_a_chart_shows_its_hooks_and_the_live_values_that_it_overwrites(release):
     def chart(version, data):
-        certificates = job("certificates", pod_spec(container(image=f"certgen:{version}")), hook("post-upgrade"))
+        certificates = job(
+            "certificates", pod_spec(container(image=f"certgen:{version}")), hook("post-install,post-upgrade")
+        )
         return [certificates, configmap(data=data), service(ports=[{"port": 80, "targetPort": version}]), binding()]
 
     assert "Job/certificates" in ok(release.drive("plan", chart(1, {}), "--install")).stdout
