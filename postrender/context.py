@@ -14,7 +14,7 @@ from postrender.problems import Fix
 
 if TYPE_CHECKING:
     from postrender.helm.crds import CrdChange
-    from postrender.helm.hooks import PreUpgradeHooks
+    from postrender.helm.hooks import Hooks
     from postrender.helm.rehearsal import LiveRelease, Rehearsal
     from postrender.kube.cluster import Cluster
 
@@ -26,7 +26,7 @@ class Context(NamedTuple):
     revisions: Revisions
     cluster: "Cluster | None" = None  # None with no cluster in view; it connects at the first request
     live: "LiveRelease | None" = None  # None with no installed release in view, or no kubectl
-    hooks: "PreUpgradeHooks | None" = None  # of the new revision; None unless a release is named
+    hooks: "Hooks | None" = None  # of the new revision; None unless a release is named
     connection: Connection = Connection()  # for the commands that findings suggest
     helm_line: CommandLine | None = None  # None unless Helm runs us
     recreate_command: str = "helm template RELEASE CHART | postrender recreate --release=RELEASE"

@@ -66,17 +66,22 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
     from postrender.filters.checksums.rolls import explain_rolls, find_rolls
     from postrender.filters.dropped_keys import review_dropped_keys
     from postrender.upgrade.decide import decide_all
-    from postrender.upgrade.deletions import warn_of_possible_moves
     from postrender.upgrade.edit import Editor, unmatched_strategies
+    from postrender.upgrade.invariants.data import check_data
+    from postrender.upgrade.invariants.downtime import check_downtime
+    from postrender.upgrade.invariants.needs import check_needs
+    from postrender.upgrade.invariants.result import Result
+    from postrender.upgrade.invariants.traffic import check_traffic
     from postrender.upgrade.leftovers import check_leftovers
     from postrender.upgrade.rename import check_renames
 
+    result = Result(review)
+    editor = Editor(result)
     if not context.is_rollback:
-        editor = Editor(review)
         editor.edit_config_and_selectors()
         checksums = _add_checksums(review)
         editor.edit_the_rest()
-    decide_all(review)
+    decide_all(result)
     # From here on, a check adds problems and notices, and changes no edit or action.
     recreated = {each.resource for each in review.recreates}
     review.adding(*review_dropped_keys(stream, context, recreated))
@@ -84,7 +89,8 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
         review.rolls = find_rolls(checksums, recreated)
         review.adding(*check_renames(review), *unmatched_strategies(review), *check_leftovers(review))
         review.adding(*explain_rolls(review.rolls, checksums))
-    review.adding(*warn_of_possible_moves(stream, context))
+    review.adding(*check_data(result), *check_needs(result), *check_downtime(result))
+    review.adding(*check_traffic(result, editor.selectors.traffic_if_used))
     return review, _check_with_release(review, context.live) if context.live else None
 
 

@@ -20,7 +20,8 @@ from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 from postrender.problems import Cause, Problem, Severity, pattern_of
 from postrender.run import Run
-from postrender.upgrade.deletions import decide_deletions
+from postrender.upgrade.invariants.data import check_data
+from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.model import Ignore, Review
 
 _FOR_UNINSTALL = ("--timeout", "--no-hooks", "--debug")
@@ -172,8 +173,8 @@ def _uninstall(run: Run) -> str:
     """As Helm does with a first install that has failed."""
     release = run.release
     nothing = Stream("")
-    deletions = decide_deletions(nothing, context_for(run, nothing, is_rollback=True), is_uninstall=True)
-    if holders := [each.resource.label for each in deletions if isinstance(each, Problem) and each.resource]:
+    result = Result(Review(nothing, context_for(run, nothing, is_rollback=True)), is_uninstall=True)
+    if holders := [each.resource.label for each in check_data(result) if each.blocks and each.resource]:
         return f"the release stays installed, since {', '.join(holders)} may hold data"
     flags = run.helm_command.keeping(lambda name: name in _FOR_UNINSTALL or is_connection_flag(name))
     if not run.helm.launch(flags.as_command("uninstall", release.name), shows_stdout=False).succeeds():

@@ -16,7 +16,6 @@ from postrender.run import Run
 from postrender.upgrade.model import Review
 
 if TYPE_CHECKING:
-    from postrender.helm.hooks import PreUpgradeHooks
     from postrender.recreate.plan import Work
 
 # A review, and the work ahead of Helm if there is some.
@@ -55,7 +54,8 @@ def require_objects(stream: Stream) -> None:
         raise Error(f"{stream.origin} holds no Kubernetes objects")
 
 
-def context_for(run: Run, stream: Stream, is_rollback: bool = False) -> Context:
+def context_for(run: Run, stream: Stream, is_rollback: bool = False, hooks: Stream | None = None) -> Context:
+    """`hooks` are those of the revision that a rollback goes back to."""
     baseline = _baseline(run)
     context = Context(
         config=run.config,
@@ -70,15 +70,15 @@ def context_for(run: Run, stream: Stream, is_rollback: bool = False) -> Context:
     context = context._replace(cluster=run.cluster, connection=run.helm.connection)
     if not run.release_name:
         return context._replace(baseline=Baseline(run.namespace))
-    from postrender.helm.hooks import PreUpgradeHooks
+    from postrender.helm.hooks import Hooks
 
-    hooks = PreUpgradeHooks(partial(_stream_with_hooks, run, stream, baseline.latest))
-    context = context._replace(recreate_command=_recreate_command(run), hooks=hooks)
+    read_hooks = Hooks(partial(_stream_with_hooks, run, stream, baseline.latest, hooks))
+    context = context._replace(recreate_command=_recreate_command(run), hooks=read_hooks)
     if not is_rollback:
         context = context._replace(crds=run.crds, why_crds_are_unknown=run.why_crds_are_unknown)
     if not (baseline.latest and run.has_kubectl()):
         return context
-    return _with_live_release(run, context, baseline.latest, hooks)
+    return _with_live_release(run, context, baseline.latest)
 
 
 def _baseline(run: Run) -> Baseline:
@@ -105,7 +105,7 @@ def _recreate_command(run: Run) -> str:
     return f"{render} | {suggest('postrender', 'recreate', f'--release={name}', *run.options.manifest_options)}"
 
 
-def _with_live_release(run: Run, context: Context, latest: Revision, hooks: "PreUpgradeHooks") -> Context:
+def _with_live_release(run: Run, context: Context, latest: Revision) -> Context:
     from postrender.helm.rehearsal import HelmFlags, LiveRelease, Rehearsal
 
     line, owner = run.helm_line or _line_from_options(run), context.baseline.owner
@@ -117,7 +117,6 @@ def _with_live_release(run: Run, context: Context, latest: Revision, hooks: "Pre
         helm=run.helm,
         line=line,
         rehearsal=Rehearsal(run.cluster, owner, context.revisions, flags),
-        hooks=hooks,
         caller=run.caller,
     )
     return context._replace(live=release)
@@ -135,12 +134,14 @@ def _line_from_options(run: Run) -> CommandLine:
     return CommandLine([Verb.UPGRADE.value, *words])
 
 
-def _stream_with_hooks(run: Run, stream: Stream, latest: Revision | None) -> Stream | None:
+def _stream_with_hooks(run: Run, stream: Stream, latest: Revision | None, given: Stream | None) -> Stream | None:
     from postrender.helm.hooks import render_hooks
 
     line = run.helm_line or _line_from_options(run)
     if line.is_on(Flag.NO_HOOKS):
         return Stream("")
+    if given:
+        return given
     if (latest and latest.read_by_helm_4) or any(resource.hooks for resource in stream.mentioning("helm.sh/hook")):
         return stream
     if line.verb is Verb.UPGRADE and line.names:

@@ -68,8 +68,8 @@ def rehearse_as_upgrade(run: Run, command: CommandLine, target: Revision) -> Non
 
 
 def review_rollback(run: Run, number: int) -> Reviewed:
-    target = run.release.revision(number).manifest
-    return review(target, context_for(run, target, is_rollback=True))
+    target = run.release.revision(number)
+    return review(target.manifest, context_for(run, target.manifest, is_rollback=True, hooks=target.hooks))
 
 
 def _choose_target(run: Run) -> Revision:

@@ -11,7 +11,7 @@ from postrender.context import Context
 from postrender.digests import CHECKSUM_PREFIX
 from postrender.helm.revisions import Baseline, Revision, Status
 from postrender.manifest.pointer import Object, get_map, get_text, join
-from postrender.manifest.resource import ORIGINAL_NAME, Resource
+from postrender.manifest.resource import KEPT, ORIGINAL_NAME, Resource
 from postrender.manifest.stream import Stream
 
 # None of these is in a pod template, so a change to one restarts no pod.
@@ -24,7 +24,7 @@ REMEMBERS = "postrender/remembers"  # see `mark_remembered_options`
 REMOVED_KEYS = "postrender/removed-keys"  # on a Secret; see dropped_keys.py
 
 SUCCEEDED = (Status.DEPLOYED, Status.SUPERSEDED)
-_MARKS = (CHECKSUM_PREFIX, ADOPTED_PREFIX, HELD, HOST_PATHS, LIVE_CONFIG, REMEMBERS, ORIGINAL_NAME)
+_MARKS = (CHECKSUM_PREFIX, ADOPTED_PREFIX, HELD, HOST_PATHS, KEPT, LIVE_CONFIG, REMEMBERS, ORIGINAL_NAME)
 _MOST_REVISIONS = 6  # each one costs a run of Helm
 
 

@@ -10,7 +10,6 @@ from postrender.config.settings import ServerSide
 from postrender.errors import Error
 from postrender.helm.caller import Caller
 from postrender.helm.command_line import CommandLine, Flag, Verb
-from postrender.helm.hooks import PreUpgradeHooks
 from postrender.helm.ownership import Owner
 from postrender.helm.program import Helm
 from postrender.helm.revisions import Baseline, Revision, Revisions, Status
@@ -250,7 +249,6 @@ class LiveRelease(NamedTuple):
     helm: Helm
     line: CommandLine  # the calling Helm's, or else one with only the flags that postrender was told of
     rehearsal: Rehearsal
-    hooks: PreUpgradeHooks
     caller: Caller | None
 
     def with_flags(self, flags: list[str], baseline: Baseline, revisions: Revisions) -> "LiveRelease":

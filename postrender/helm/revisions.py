@@ -154,21 +154,23 @@ class RevisionIndex:
 
     def find(self, resource: Resource) -> Resource | None:
         """This revision's version of the object; the object itself, if its text is the same and it has no edits."""
-        key = (resource.group, resource.kind, resource.chart_name)
-        candidates = self._places.get(key, [])
-        if resource.document and resource.document in self._twins:
-            if not resource.document.edited:
-                return resource
-            candidates = candidates + self._places_in_twin(self._twins[resource.document]).get(key, [])
-        place = in_namespace(candidates, resource.namespace, self._namespace)
-        return self._open(place[0])[place[1]] if place else None
+        twin = self._twins.get(resource.document) if resource.document else None
+        if twin and resource.document and not resource.document.edited:
+            return resource
+        for key in _keys(resource):
+            candidates = self._places.get(key, []) + (self._places_in_twin(twin).get(key, []) if twin else [])
+            if place := in_namespace(candidates, resource.namespace, self._namespace):
+                old = self._open(place[0])[place[1]]
+                return None if resource.is_kept_for_pods and old.name != resource.name else old
+        return None
 
     def dropped(self, after_patches: bool = False) -> list[Resource]:
         """The objects that the new stream has under no name. Only a patch can make unchanged text another object."""
         documents = [d for d in self._new.documents if d not in self._twins or (after_patches and d.edited)]
         kept: dict[tuple[str, str, str], list[tuple[str, Resource]]] = {}
         for new in (new for document in documents for new in document.resources if not new.hooks):
-            kept.setdefault((new.group, new.kind, new.chart_name), []).append((new.namespace, new))
+            for key in _keys(new):
+                kept.setdefault(key, []).append((new.namespace, new))
         twins = self._locate([self._twins[document] for document in documents if document in self._twins])
         return [
             self._open(document)[position]
@@ -186,7 +188,7 @@ class RevisionIndex:
         for document in documents:
             for position, resource in enumerate(self._open(document)):
                 if resource.name and not resource.hooks:
-                    key = (resource.group, resource.kind, resource.chart_name)
+                    key = _keys(resource)[0]
                     places.setdefault(key, []).append((resource.namespace, (document, position)))
         return places
 
@@ -210,6 +212,16 @@ class Revisions:
         """Returns the version that Helm's patch starts from. To Helm, an object with another name is a new one."""
         old = self.upgraded_from.find(resource)
         return old if old and old.name == resource.name else None
+
+
+def _keys(resource: Resource) -> list[tuple[str, str, str]]:
+    """The key that an object is stored under, and then the other one that an earlier version of it may have.
+
+    An object that is kept for pods goes by its own name, since its renamed successor has the same name in the chart.
+    """
+    by_chart = (resource.group, resource.kind, resource.chart_name)
+    as_kept = (resource.group, resource.kind, f"kept/{resource.name}")
+    return [as_kept, by_chart] if resource.is_kept_for_pods else [by_chart, as_kept]
 
 
 def _fingerprint(document: Document) -> int:

@@ -84,6 +84,12 @@ def config_sources(stream: Stream) -> list[Resource]:
     return [resource for resource in stream.select({"ConfigMap", "Secret"}) if not resource.group]
 
 
+def service_account_of(resource: Resource, spec: str) -> str:
+    """The account that the pod spec at this pointer runs as. `serviceAccount` is the field's older name."""
+    names = (get_text(resource.data, f"{spec}/{field}") for field in ("serviceAccountName", "serviceAccount"))
+    return next(filter(None, names), "default")
+
+
 def embedded_pod_specs(resource: Resource, under: str = "") -> list[str]:
     """The pointer of every pod spec in an object, whatever its kind. A CRD only describes other objects."""
     return [] if resource.kind == "CustomResourceDefinition" else list(_pod_specs(get(resource.data, under), under))

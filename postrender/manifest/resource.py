@@ -12,6 +12,7 @@ from postrender.manifest.scalars import Pinned, decode_base64, inline
 
 T = TypeVar("T")
 ORIGINAL_NAME = "postrender/original-name"
+KEPT = "postrender/kept"
 STRATEGY = "postrender/on-immutable-change"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
 # Labels that only carry the version of the chart or of its program.
@@ -20,6 +21,11 @@ VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
 CLUSTER_SCOPED = frozenset({
     "ClusterRole", "ClusterRoleBinding", "CSIDriver", "CustomResourceDefinition", "IngressClass", "Namespace",
     "PersistentVolume", "PriorityClass", "RuntimeClass", "ServiceCIDR", "StorageClass", "VolumeAttributesClass",
+})  # fmt: skip
+_HOOK = "helm.sh/hook"
+_HOOK_EVENTS = frozenset({
+    "pre-install", "post-install", "pre-upgrade", "post-upgrade", "pre-rollback", "post-rollback", "pre-delete",
+    "post-delete", "test", "test-success",
 })  # fmt: skip
 
 
@@ -95,8 +101,24 @@ class Resource:
 
     @property
     def hooks(self) -> set[str]:
-        events = str(self.annotations.get("helm.sh/hook") or "").lower().split(",")
-        return {event.strip() for event in events} - {""}
+        """The events that its helm.sh/hook names. Even an empty one takes the object out of the manifest."""
+        annotations = self.annotations
+        if _HOOK not in annotations:
+            return set()
+        return {event.strip() for event in str(annotations[_HOOK] or "").lower().split(",")}
+
+    @property
+    def has_unknown_hook(self) -> bool:
+        """Helm drops such an object."""
+        return not self.hooks <= _HOOK_EVENTS
+
+    def runs_at(self, *events: str) -> bool:
+        return not (self.hooks.isdisjoint(events) or self.has_unknown_hook)
+
+    @property
+    def is_kept_for_pods(self) -> bool:
+        """Whether the chart no longer has it, and it is in the manifest only because pods still need it."""
+        return KEPT in self.annotations
 
     @property
     def label(self) -> str:
@@ -176,7 +198,8 @@ class Index:
     def __init__(self, resources: Iterable[Resource], namespace: str) -> None:
         self._namespace = namespace
         self._named: dict[tuple[str, str], list[tuple[str, Resource]]] = {}
-        for resource in resources:
+        # An object that is kept for pods may have the chart's name for its renamed successor.
+        for resource in sorted(resources, key=lambda each: not each.is_kept_for_pods):
             for name in {resource.name, resource.chart_name} - {""}:
                 self._named.setdefault((resource.kind, name), []).append((resource.namespace, resource))
         self.kinds = sorted({kind for kind, _ in self._named})

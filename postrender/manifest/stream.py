@@ -8,7 +8,9 @@ from typing import Any
 
 from postrender.errors import Error
 from postrender.manifest.parse import AliasBudget, Node, YamlError, body_start, check_syntax, parse
+from postrender.manifest.pointer import Object
 from postrender.manifest.resource import HELM_FILENAME, Resource
+from postrender.manifest.scalars import inline
 from postrender.manifest.splice import splice
 
 # At the start of a line, `---` ends a document wherever it stands, even within a scalar.
@@ -146,6 +148,15 @@ class Stream:
 
     def unedited(self) -> "Stream":
         return Stream(self._text, self.origin)
+
+    def append(self, data: Object) -> Resource:
+        """Adds an object as a new document. Its text is all quoted, so Helm 4 cannot change its line breaks."""
+        last = self.documents[-1]
+        if not last.text.endswith("\n"):
+            last.text += "\n"
+        fields = "".join(f"{key}: {inline(value)}\n" for key, value in data.items())
+        self.documents.append(Document(f"---\n{fields}", len(self.documents) + 1, self))
+        return self.documents[-1].resources[0]
 
     def everything(self) -> list[Resource]:
         return [resource for document in self.documents for resource in document.resources]

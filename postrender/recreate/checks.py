@@ -286,8 +286,6 @@ def _warnings(one: Prepared, context: Context) -> Iterator[str]:
         is_ours = context.baseline.owner.owns(other)
         until = "until Helm updates it" if is_ours else "and it is not part of this release, so update it yourself"
         yield f"{other.label} selects its pods by a label that changes; it loses them, {until}"
-    if one.pods and _rollout_has_a_gap(one, context):
-        yield "if the upgrade rolls its pods, there is a gap: by its own strategy, all stop before a new one is ready"
 
 
 def _losses_of_a_service(live: Resource, new: Resource) -> Iterator[str]:
@@ -300,13 +298,6 @@ def _losses_of_a_service(live: Resource, new: Resource) -> Iterator[str]:
         yield "it loses its load balancer, and a new one may have another address"
     if get_list(live.data, "/metadata/finalizers"):
         yield "if its finalizers take longer than --timeout, they are removed, so that the new Service can be created"
-
-
-def _rollout_has_a_gap(one: Prepared, context: Context) -> bool:
-    workload = context.config.workload_of(one.new)
-    if workload and workload.rule.surges and workload.rule.surges.holds_for(one.new):
-        return False
-    return len(one.pods) == 1 or get(one.new.data, "/spec/strategy/type") == "Recreate"
 
 
 def _notes(one: Prepared) -> Iterator[str]:

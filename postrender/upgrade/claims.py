@@ -57,8 +57,8 @@ def _no_longer_mounted(owner: Resource, live: Resource) -> Iterator[Problem]:
         yield warning(owner, f"the claims of {', '.join(sorted(dropped))} stay, but its pods will no longer mount them")
 
 
-def claims_of(stateful_set: Resource, cluster: "Cluster") -> list[Resource]:
-    claims = _claims_in(cluster, stateful_set.namespace)
+def claims_of(stateful_set: Resource, claims: list[Resource]) -> list[Resource]:
+    """Those of the claims that were made from the StatefulSet's templates."""
     templates = find(stateful_set.data, "/spec/volumeClaimTemplates/*")
     return [claim for _, template in templates for claim in _made_from(template, stateful_set, claims)]
 

@@ -21,9 +21,10 @@ from postrender.upgrade.answers import (
 )
 from postrender.upgrade.check import check, rehearse
 from postrender.upgrade.claims import review_claims
-from postrender.upgrade.deletions import decide_deletions
 from postrender.upgrade.edit import objects_to_check
 from postrender.upgrade.immutable_fields import claim_templates, shown_changes
+from postrender.upgrade.invariants.data import deleted_by_helm
+from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.mismatches import live_patch
 from postrender.upgrade.model import Action, Delete, Ignore, Patch, Record, Recreate, Review, Send
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
@@ -33,8 +34,9 @@ _MOST_NAMES = 3
 _NOT_THERE_YET = (Reason.NOT_FOUND, Reason.LACKS_DEPENDENCY)
 
 
-def decide_all(review: Review) -> None:
+def decide_all(result: Result) -> None:
     """Decides about the objects that Helm sends, the claims of its StatefulSets, and the objects that it deletes."""
+    review = result.review
     resources = objects_to_check(review)
     rehearse(resources, review.context)
     upgrade = ResolvedByUpgrade(review.stream, review.context)
@@ -50,11 +52,8 @@ def decide_all(review: Review) -> None:
             review.record(found.resource).action = found
         else:
             review.adding(found)
-    for dropped in decide_deletions(review.stream, review.context):
-        if isinstance(dropped, Problem):
-            review.adding(dropped)
-        else:
-            review.record(dropped).action = Delete()
+    for dropped in deleted_by_helm(result, result.dropped()):
+        review.record(dropped).action = Delete()
 
 
 def decide(record: Record, review: Review, upgrade: ResolvedByUpgrade) -> Action | Problem:
@@ -81,7 +80,13 @@ def decide(record: Record, review: Review, upgrade: ResolvedByUpgrade) -> Action
         return decided
     if record.context.is_rollback and not any(fix.is_ignore for fix in decided.fixes):
         decided = decided._replace(fixes=decided.fixes + record.fixes(Strategy.IGNORE))
-    return _unless_resolved(decided, answer, upgrade.may_resolve(record.resource, answer))
+    decided = _unless_resolved(decided, answer, upgrade.may_resolve(record.resource, answer))
+    if decided.blocks and (doubt := upgrade.hooks_that_do_not_count(record.resource, answer)):
+        others = [fix for fix in decided.fixes if not fix.is_ignore]
+        is_last_resort = all(fix.is_last_resort for fix in others)  # or else it would hide them
+        ignore = [fix._replace(is_last_resort=is_last_resort) for fix in record.fixes(Strategy.IGNORE)]
+        return decided._replace(details=(*decided.details, doubt), fixes=(*others, *ignore))
+    return decided
 
 
 def _for_mismatch(record: Record, answer: Mismatch, review: Review) -> Patch | Problem:

@@ -1,6 +1,7 @@
 """Edits each object until the server accepts it, and makes references follow a new name."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from postrender.config.load import first_set
 from postrender.config.rules import Strategy
@@ -9,11 +10,12 @@ from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get, join, steps
 from postrender.manifest.resource import ORIGINAL_NAME, STRATEGY, Index, Resource
 from postrender.problems import Problem, warning
-from postrender.upgrade.answers import Accepted, Immutable, Mismatch, MismatchCause
+from postrender.upgrade.answers import Immutable, Mismatch, MismatchCause
 from postrender.upgrade.check import check, rehearse
-from postrender.upgrade.held_selectors import HeldSelectors
-from postrender.upgrade.hold import hold_immutable_fields, keep_live_value, remove_leftover_selector_keys
+from postrender.upgrade.held_selectors import HeldSelectors, remove_leftover_selector_keys
+from postrender.upgrade.hold import hold_immutable_fields, keep_live_value, keep_needed_config, keep_replicas
 from postrender.upgrade.immutable_fields import shown_changes
+from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.line_breaks import restore_line_breaks
 from postrender.upgrade.model import SELECTOR, Edit, Hold, Record, Rename, Review
 from postrender.upgrade.references import follow, references_in_commands, references_of
@@ -56,11 +58,12 @@ def unmatched_strategies(review: Review) -> Iterator[Problem]:
 
 
 class Editor:
-    def __init__(self, review: Review) -> None:
-        self._review = review
+    def __init__(self, result: Result) -> None:
+        review = self._review = result.review
+        self._result = result
         self._stream = review.stream
         self._context = review.context
-        self._selectors = HeldSelectors(review.stream, review.context)
+        self.selectors = HeldSelectors(result)
         self._done: set[Resource] = set()
         self._waiting: set[Resource] = set()
         self._index = self._hooks = Index((), review.context.namespace)
@@ -89,6 +92,8 @@ class Editor:
         """Runs after the checksums, since a checksum changes a Job's immutable template."""
         context = self._context
         known, checked = objects_with_rules(self._review), objects_to_check(self._review)
+        for hold in keep_replicas(self._result):
+            self._apply(hold)
         if context.rehearsal:
             context.rehearsal.changes_nothing = all(map(context.is_as_deployed, checked))
         rehearse(checked, context)
@@ -96,7 +101,15 @@ class Editor:
         if renamed_in(self._stream):  # for objects that refer to each other, and for pods in custom resources
             for resource in dict.fromkeys(known + self._stream.mentioning("containers")):
                 self._follow_references(resource)
+        self._keep_traffic_and_config()
         self._record_holds()
+
+    def _keep_traffic_and_config(self) -> None:
+        """These holds come last, since they depend on what all the workloads will be."""
+        for hold in self.selectors.holds_for_rollout():
+            self._apply(hold)
+        for hold in chain(remove_leftover_selector_keys(self._result), keep_needed_config(self._result)):
+            self._apply(hold)
 
     def _has_new_selector(self, workload: Resource) -> bool:
         old = None if workload.hooks else self._context.revisions.deployed.find(workload)
@@ -138,8 +151,6 @@ class Editor:
         if hold := keep_live_value(record.resource, answer):
             return hold
         match answer:
-            case Accepted():
-                return remove_leftover_selector_keys(record)
             case Mismatch():
                 return _edit_for_mismatch(record, answer)
             case Immutable():
@@ -148,7 +159,7 @@ class Editor:
 
     def _edit_for_immutable(self, record: Record, answer: Immutable) -> Edit | None:
         for strategy in record.strategies(answer):
-            if strategy is Strategy.HOLD and (hold := hold_immutable_fields(record, answer, self._selectors)):
+            if strategy is Strategy.HOLD and (hold := hold_immutable_fields(record, answer, self.selectors)):
                 return hold
             if strategy is Strategy.RENAME:
                 name = new_name(record, answer.old.name)

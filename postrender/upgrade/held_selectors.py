@@ -1,227 +1,254 @@
-"""What else has to stay when a workload keeps its deployed selector.
+"""Holds that let Services, budgets and policies select the old and the new pods of a rollout alike.
 
-Its pods carry the old labels beside the chart's. Its Services, budgets and network policies keep their deployed
-selectors, so they match old and new pods alike, in the rollout and in a rollback.
+When a workload keeps its deployed selector, its pods carry the old labels beside the chart's, and what selects them
+keeps its own deployed selector for as long. Any other selector is held only until the pods have its new labels.
 """
 
-from copy import deepcopy
+from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
-from postrender.config.kinds import POD_SELECTORS
 from postrender.config.load import Workload
-from postrender.context import Context
 from postrender.filters.records import HELD
 from postrender.findings import changed_field
+from postrender.kube.managed_fields import is_helm, managers_of
+from postrender.kube.pod_selectors import pod_selectors
 from postrender.manifest.pods import Term, terms
-from postrender.manifest.pointer import Object, find, get_map, join
+from postrender.manifest.pointer import Object, get_map, join
 from postrender.manifest.resource import Resource
-from postrender.manifest.stream import Stream
+from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.traffic import (
+    Place,
+    Traffic,
+    Values,
+    has_new_selectors,
+    labels_of,
+    selecting_objects,
+    without_nulls,
+)
 from postrender.upgrade.model import SELECTOR, Hold
 
-
-class _Place(NamedTuple):
-    """Where an object has pod labels, or a selector of pods."""
-
-    resource: Resource
-    pointer: str
-
-    def value_in(self, version: Resource | None = None) -> Object:
-        return _without_nulls(get_map((version or self.resource).data, self.pointer))
-
-
-class _Chart(NamedTuple):
-    """The values that the chart gives, before any hold."""
-
-    labels: dict[_Place, Object]
-    selectors: dict[_Place, Object]
-    long_running: set[Resource]
-    carry_traffic: set[Resource]
-    template_labels: set[tuple[str, str]]  # of all pod templates, also the deployed ones
-
-
-_Edits = dict[_Place, Object]
+_UNTIL_THE_PODS_MATCH = (
+    "it keeps a selector that the running pods match; it gets the chart's with the next change after their rollout"
+)
 
 
 class HeldSelectors:
-    def __init__(self, stream: Stream, context: Context) -> None:
-        self._stream, self._context = stream, context
-
-    def hold(self, workload: Workload, old: Resource) -> tuple[Object, tuple[Hold, ...]] | None:
-        """The workload's labels by pointer, and the holds of other objects. None if something would select wrongly."""
-        chart = self._chart
-        own_labels = _labels_of(workload)
-        own_selector = _Place(workload.resource, SELECTOR)
-        running = own_labels.value_in(old)
-        edits = self._keeping(own_selector, own_selector.value_in(old), [own_labels], running, {})
-        for selector, of_chart in chart.selectors.items():
-            if edits is None:
-                break
-            is_workload = selector.resource in chart.long_running
-            if (
-                not is_workload
-                and self._selects(of_chart, chart.labels[own_labels])
-                and self._meet(selector, own_labels)
-            ):
-                edits = self._with_follower(selector, own_labels, running, edits)
-        if edits is None:
-            return None
-        others = (place for place in edits if place.resource is not workload.resource)
-        holds = tuple(self._hold_of(place, edits[place], workload) for place in others)
-        return {own_labels.pointer: edits[own_labels]} if own_labels in edits else {}, holds
-
-    def _with_follower(self, selector: _Place, own_labels: _Place, running: Object, edits: _Edits) -> _Edits | None:
-        """Adds the hold of a Service, budget or policy that the chart points at the workload."""
-        chart = self._chart
-        of_chart = chart.selectors[selector]
-        deployed = next((each for each in self._earlier_values(selector) if self._selects(each, running)), None)
-        if deployed is None or deployed == selector.value_in():
-            return edits
-        selected = [
-            place
-            for place, labels in chart.labels.items()
-            if place.resource in chart.long_running and self._selects(of_chart, labels) and self._meet(selector, place)
-        ]
-        is_same_at_run_time = self._run_time_terms(deployed) == self._run_time_terms(of_chart)
-        if is_same_at_run_time and (with_hold := self._keeping(selector, deployed, selected, running, edits)):
-            return with_hold
-        has_no_gap = self._selects(of_chart, running) and self._selects(
-            deployed, edits.get(own_labels, own_labels.value_in())
-        )
-        return edits if has_no_gap or selector.resource not in chart.carry_traffic else None
-
-    def _keeping(
-        self, selector: _Place, deployed: Object, pods: list[_Place], running: Object, edits: _Edits
-    ) -> _Edits | None:
-        """The edits, with the selector held and the `pods` labelled to match it. None if that cannot be done."""
-        needed = {term.key: running[term.key] for term in terms(deployed) if term.key in running}
-        edits = edits | {selector: deployed}
-        relabelled = []
-        for place in pods:
-            labels = edits.get(place, place.value_in())
-            if not self._selects(deployed, labels):
-                edits[place] = labels | {key: value for key, value in needed.items() if key not in labels}
-                relabelled.append(place)
-                if not self._selects(deployed, edits[place]):
-                    return None
-        pairs = [(selector, place) for place in self._chart.labels]
-        pairs += [(other, place) for other in self._chart.selectors for place in relabelled]
-        return None if any(self._selects_wrongly(*pair, edits) for pair in pairs) else edits
-
-    def _selects_wrongly(self, selector: _Place, pods: _Place, edits: _Edits) -> bool:
-        chart = self._chart
-        now = edits.get(selector) or get_map(selector.resource.data, selector.pointer)
-        is_selected = self._selects(now, edits.get(pods) or get_map(pods.resource.data, pods.pointer))
-        if is_selected == self._selects(chart.selectors[selector], chart.labels[pods]) or not self._meet(
-            selector, pods
-        ):
-            return False
-        if selector.resource not in chart.long_running and pods.resource in chart.long_running:
-            return True
-        # Controllers go by ownership, and no Service is meant for a Job's pods. So here only a new overlap counts.
-        deployed = self._deployed_version(pods.resource)
-        return is_selected and not (deployed and self._selects(now, pods.value_in(deployed)))
-
-    def _selects(self, selector: Object, labels: Object) -> bool:
-        """Whether it selects the pods of a template, or those of them that get a label at run time."""
-        later = self._run_time_terms(selector)
-        known = [term for term in terms(selector) if term not in later]
-        return bool(known) and all(term.admits(labels) for term in known)
-
-    def _run_time_terms(self, selector: Object) -> list[Term]:
-        """Those that ask for a label which no template has, such as a pod's name or a database's leader."""
-        known = self._chart.template_labels
-        asking = (term for term in terms(selector) if term.operator == "In")
-        return [term for term in asking if not any((term.key, value) in known for value in term.values)]
-
-    def _deployed_version(self, resource: Resource) -> Resource | None:
-        latest = self._context.baseline.latest
-        if resource.hooks and latest:
-            return next((hook for hook in latest.hooks.everything() if hook.label == resource.label), None)
-        return self._context.revisions.deployed.find(resource)
-
-    def _meet(self, one: _Place, other: _Place) -> bool:
-        default = self._context.namespace
-        return (one.resource.namespace or default) == (other.resource.namespace or default)
-
-    def _earlier_values(self, place: _Place) -> list[Object]:
-        revisions = self._context.revisions
-        versions = [*revisions.versions(place.resource), self._context.live_version(place.resource)]
-        if not any(versions):  # it may take the place of one that the chart drops
-            dropped = (old for old in revisions.deployed.dropped() if old.kind == place.resource.kind)
-            versions = [old for old in dropped if self._meet(place, place._replace(resource=old))]
-        return [place.value_in(version) for version in versions if version]
-
-    def _hold_of(self, place: _Place, value: Object, workload: Workload) -> Hold:
-        shown = (changed_field(place.pointer, value, place.value_in()),)
-        if place in self._chart.labels:
-            message = f"its pods get the labels that are held for {workload.resource.label}, as one object selects both"
-            return Hold(place.resource, {place.pointer: value}, message, shown)
-        message = f"its deployed selector stays, as that of {workload.resource.label} does"
-        return Hold(place.resource, {place.pointer: self._undoing_failed_upgrades(place, value)}, message, shown)
-
-    def _undoing_failed_upgrades(self, place: _Place, value: Object) -> Object:
-        """Helm's client-side patch leaves a key that a failed upgrade has added, unless the manifest has a null."""
-        release = self._context.live
-        if not (release and release.rehearsal.flags.patches and (live := self._context.live_version(place.resource))):
-            return value
-        if self._context.baseline.failed:
-            return _with_nulls(value, place.value_in(live))
-        return self._as_deployed(place, value) if release.rehearsal.sends_patches else value
-
-    def _as_deployed(self, place: _Place, value: Object) -> Object:
-        """The nulls stay until the object changes, so that the same upgrade again gives the same manifest."""
-        old = self._context.revisions.deployed.find(place.resource)
-        held = Resource(deepcopy(place.resource.data))
-        held.put(place.pointer, value)
-        held.put(join("/metadata/annotations", HELD), old and old.annotations.get(HELD))
-        marked = self._context.baseline.owner.marked
-        is_same = old and _without_nulls(marked(old.data)) == _without_nulls(marked(held.data))
-        return get_map(old.data, place.pointer) if old and is_same else value
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._context = result.context
+        self._settled: set[Place] = set()  # the selectors that a workload's hold has dealt with
+        self._impossible: set[Place] = set()
 
     @cached_property
-    def _chart(self) -> _Chart:
-        """Read at the first hold, so it sees none."""
-        context = self._context
-        # Only a release shows whether a hook's pods were selected before.
-        workloads = [
-            each
-            for each in context.config.workloads_in(self._stream)
-            if context.baseline.latest or not each.resource.hooks
-        ]
-        long_running = {each.resource for each in workloads if each.rule.owns is not None and not each.resource.hooks}
-        selectors = [_Place(each.resource, SELECTOR) for each in workloads if each.resource in long_running]
-        carry_traffic = set()
-        for rule in POD_SELECTORS:
-            for resource in self._stream.select({rule.kind.kind}):
-                if resource.group == rule.kind.group and not (resource.hooks or context.config.workload_of(resource)):
-                    selectors += [_Place(resource, at) for path in rule.paths for at, _ in find(resource.data, path)]
-                    carry_traffic.update([resource] if rule.carries_traffic else [])
-        places = list(map(_labels_of, workloads))
-        templates = [
-            *(place.value_in() for place in places),
-            *(old for place in places for old in self._earlier_values(place)),
-        ]
-        return _Chart(
-            labels={place: place.value_in() for place in places},
-            selectors={place: place.value_in() for place in selectors},
-            long_running=long_running,
-            carry_traffic=carry_traffic,
-            template_labels={(key, str(value)) for labels in templates for key, value in labels.items()},
+    def _traffic(self) -> Traffic:
+        return Traffic(self._result)
+
+    @property
+    def traffic_if_used(self) -> Traffic | None:
+        return self.__dict__.get("_traffic")
+
+    def hold(self, workload: Workload, old: Resource) -> tuple[Object, tuple[Hold, ...]] | None:
+        """Holds a workload's selector. Returns its new labels by pointer, and the holds of other objects.
+
+        Returns None if something would then select other pods than the chart means.
+        """
+        traffic = self._traffic
+        template = labels_of(workload)
+        own = Place(workload.resource, SELECTOR)
+        deployed_labels = template.value_in(old)
+        values = self._relabelled_for(own, own.value_in(old), [template], [deployed_labels], {})
+        followers = [each for each in traffic.followers_of(template) if each not in self._settled]
+        for follower in followers:
+            if values is None or follower in self._impossible:
+                return None
+            values = self._with_follower(follower, template, deployed_labels, values)
+        if values is None:
+            return None
+        self._settled.update(followers)
+        traffic.take_in(values)
+        others = (place for place in values if place.resource is not workload.resource)
+        holds = tuple(self._hold_beside(workload, place, values[place]) for place in others)
+        return {template.pointer: values[template]} if template in values else {}, holds
+
+    def holds_for_rollout(self) -> Iterator[Hold]:
+        """Holds each other selector that would lose its running pods. No pod gets a label, so none restarts for it."""
+        result = self._result
+        changed = {each for each in selecting_objects(result) if has_new_selectors(result, each)}
+        if not (changed and self._context.revisions.exist):
+            return
+        traffic = self._traffic
+        for place in traffic.followers:
+            if place.resource in changed and place not in self._settled and (held := self._for_rollout(place)):
+                traffic.take_in({place: held})
+                shown = (changed_field(place.pointer, held, place.value_in()),)
+                yield Hold(place.resource, {place.pointer: held}, _UNTIL_THE_PODS_MATCH, shown)
+
+    def _for_rollout(self, place: Place) -> Object | None:
+        traffic, result = self._traffic, self._result
+        meant = traffic.meant_by(place)
+        if not (meant and self._may_be_held(place)) or self._is_as_deployed(place):
+            return None
+        if any(result.is_replaced(template.resource) for template in meant):
+            return None  # a recreate gives the running pods the labels that the chart's selector needs
+        if not (earlier := traffic.earlier_selectors(place)):
+            return None
+        running = self._selected_by(earlier, [labels for template in meant for labels in traffic.running(template)])
+        if self._selects_all(place.value_in(), running):
+            deployed = self._context.revisions.deployed.find(place.resource)
+            if not (deployed and HELD in deployed.annotations and result.is_repeat):
+                return None
+        fitting = (
+            each for each in self._candidates(place, earlier, meant, running) if self._fits(place, {place: each})
         )
+        held = next(fitting, None)
+        return None if held == place.value_in() else held
+
+    def _with_follower(self, place: Place, template: Place, deployed_labels: Object, values: Values) -> Values | None:
+        """Adds the hold of a Service, budget or policy that the chart points at a held workload."""
+        traffic = self._traffic
+        meant = traffic.meant_by(place)
+        earlier = traffic.earlier_selectors(place)
+        own_pods = traffic.running(template) or [deployed_labels]
+        others = [labels for each in meant if each != template for labels in traffic.running(each)]
+        selected = self._selected_by(earlier, [*own_pods, deployed_labels, *others])
+        running = selected or own_pods
+        has_no_gap = self._selects_all(place.value_in(), running)
+        if has_no_gap and (self._is_as_deployed(place) or not selected):
+            return values
+        for candidate in self._candidates(place, earlier, meant, running) if self._may_be_held(place) else []:
+            if candidate == place.value_in():
+                return values
+            if held := self._relabelled_for(place, candidate, meant, running, values):
+                return held
+        if has_no_gap or not (selected and traffic.followers[place].carries_traffic):
+            return values
+        self._impossible.add(place)
+        return None
+
+    def _candidates(
+        self, place: Place, earlier: list[Object], meant: list[Place], running: list[Object]
+    ) -> list[Object]:
+        """The selectors that select all the running pods, the best first."""
+        traffic = self._traffic
+        of_chart = place.value_in()
+        at_run_time = traffic.run_time_terms(of_chart)
+        candidates = [each for each in earlier if traffic.run_time_terms(each) == at_run_time]
+        # If a label that is set at run time changes, no selector can be known to select the running pods.
+        if self._selected_by(candidates, running) or not self._selected_by(earlier, running):
+            candidates += [of_chart, self._shared_selector(place, meant, running)]
+        return [each for each in candidates if terms(each) and self._selects_all(each, running)]
+
+    def _shared_selector(self, place: Place, meant: list[Place], running: list[Object]) -> Object:
+        """A selector of the terms that old and new pods all meet, from the chart's selector and the workloads' own."""
+        traffic = self._traffic
+        of_chart = place.value_in()
+        deployed = self._context.revisions.deployed
+        of_workloads = [get_map((deployed.find(each.resource) or each.resource).data, SELECTOR) for each in meant]
+        all_terms = [term for selector in (of_chart, *of_workloads) for term in terms(selector)]
+        # A held workload's pods keep the labels of its selector, though the chart's template may lack them.
+        pods = [*running, *(running[0] | each.value_in() for each in meant if running)]
+        shared = [term for term in {str(term): term for term in all_terms}.values() if all(map(term.admits, pods))]
+        return _selector_of([*shared, *traffic.run_time_terms(of_chart)], is_plain=place.resource.is_core("Service"))
+
+    def _relabelled_for(
+        self, place: Place, selector: Object, templates: list[Place], running: list[Object], values: Values
+    ) -> Values | None:
+        """The values, with the selector held and the templates labelled to match it. None if that cannot be done."""
+        traffic = self._traffic
+        needed = {term.key: running[0][term.key] for term in terms(selector) if term.key in running[0]}
+        values = values | {place: selector}
+        relabelled = []
+        for template in templates:
+            labels = values.get(template, template.value_in())
+            if not traffic.selects(selector, labels):
+                values[template] = labels | {key: value for key, value in needed.items() if key not in labels}
+                relabelled.append(template)
+                if not traffic.selects(selector, values[template]):
+                    return None
+        is_right = self._fits(place, values) and not any(
+            traffic.has_wrong_selector(each, values) for each in relabelled
+        )
+        return values if is_right else None
+
+    def _fits(self, place: Place, values: Values) -> bool:
+        """Whether the held selector selects just the pods that the chart means, among those of other releases too."""
+        traffic = self._traffic
+        if any(traffic.wrong_pods(place, values)):
+            return False
+        return place not in traffic.followers or not traffic.wrong_outside_pods(place, values[place])
+
+    def _may_be_held(self, place: Place) -> bool:
+        """A policy's peer that looks in other namespaces too may need the chart's labels there."""
+        looks_only_here = self._traffic.followers[place].looks_only_in(self._traffic.namespace_of(place))
+        return looks_only_here and not self._result.review.record(place.resource).is_ignored
+
+    def _is_as_deployed(self, place: Place) -> bool:
+        deployed = self._context.revisions.deployed.find(place.resource)
+        return bool(deployed and place.value_in() in self._traffic.selectors_in(deployed, place))
+
+    def _selects_all(self, selector: Object, pods: list[Object]) -> bool:
+        return all(self._traffic.selects(selector, labels) for labels in pods)
+
+    def _selected_by(self, selectors: list[Object], pods: list[Object]) -> list[Object]:
+        return [labels for labels in pods if any(self._traffic.selects(each, labels) for each in selectors)]
+
+    def _hold_beside(self, workload: Workload, place: Place, value: Object) -> Hold:
+        if place in self._traffic.labels:
+            message = f"its pods get the labels that are held for {workload.resource.label}, as one object selects both"
+        else:
+            message = f"it keeps a selector that old and new pods match, as {workload.resource.label} does"
+        shown = (changed_field(place.pointer, value, place.value_in()),)
+        return Hold(place.resource, {place.pointer: value}, message, shown)
 
 
-def _labels_of(workload: Workload) -> _Place:
-    return _Place(workload.resource, workload.pointer + "/metadata/labels")
+def _selector_of(selector: list[Term], is_plain: bool) -> Object:
+    """A label selector, or a Service's plain map of labels."""
+    labels = {term.key: term.values[0] for term in selector if term.operator == "In" and len(term.values) == 1}
+    if is_plain:
+        return labels
+    expressions = [
+        {"key": term.key, "operator": term.operator} | ({"values": term.values} if term.values else {})
+        for term in selector
+        if not (term.operator == "In" and len(term.values) == 1)
+    ]
+    return {key: value for key, value in (("matchLabels", labels), ("matchExpressions", expressions)) if value}
 
 
-def _without_nulls(value: Object) -> Object:
-    """A copy."""
-    kept = ((key, child) for key, child in value.items() if child is not None)
-    return {key: _without_nulls(child) if isinstance(child, dict) else child for key, child in kept}
+def remove_leftover_selector_keys(result: Result) -> Iterator[Hold]:
+    """Gives a selector a null for each key that a failed upgrade has added to the live object.
+
+    Helm's client-side patch removes only the keys that its deployed manifest has. Every other request removes such a
+    key by itself, and would store a null as "".
+    """
+    context = result.context
+    if not (context.live and context.live.rehearsal.sends_patches):
+        return
+    for resource in selecting_objects(result):
+        deployed = context.revisions.helms_original(resource)
+        places = [Place(resource, each.pointer) for each in pod_selectors(resource, "")]
+        for place in (each for each in places if each.is_merged and each.value_in()):
+            if not (deployed and (context.rehearsal or context.baseline.failed)):
+                continue
+            if not (live := context.live_version(resource)) or result.review.record(resource).is_ignored:
+                continue
+            if hold := _without_leftover_keys(result, place, deployed, live):
+                yield hold
 
 
-def _with_nulls(value: Object, live: Object) -> Object:
-    """The value, with a null for each key that only the live one has."""
-    nested = {key: _with_nulls(child, get_map(live, f"/{key}")) for key, child in value.items() if type(child) is dict}
-    return value | nested | {key: None for key in live if key not in value}
+def _without_leftover_keys(result: Result, place: Place, deployed: Resource, live: Resource) -> Hold | None:
+    pointer = place.pointer if place.resource.is_core("Service") else f"{place.pointer}/matchLabels"
+    labels = get_map(place.resource.data, pointer)
+    stored = get_map(deployed.data, pointer)
+    left = {key: value for key, value in get_map(live.data, pointer).items() if key not in labels | stored}
+    # Others, such as Argo Rollouts, add keys of their own.
+    managers = managers_of(live, place.pointer) if left else set()
+    if not (managers and all(map(is_helm, managers))):
+        failed = [get_map(each.data, pointer) for each in result.context.revisions.versions(place.resource)]
+        left = {key: value for key, value in left.items() if any(key in each for each in failed)}
+    if not left and stored != labels and without_nulls(stored) == labels and result.is_repeat:
+        left = {key: None for key in stored if key not in labels}
+    if not left:
+        return None
+    shown = tuple(changed_field(join(pointer, key), value, None) for key, value in left.items() if value is not None)
+    message = "its selector loses the keys that an unfinished upgrade has added"
+    return Hold(place.resource, {pointer: labels | dict.fromkeys(left)}, message, shown)

@@ -1,25 +1,44 @@
-"""Holds: edits that keep an object's deployed or live values in place of the chart's."""
+"""Holds: edits that keep an object's deployed or live values in place of the chart's, or keep the whole object."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from enum import Enum
 from fractions import Fraction
 from typing import NamedTuple
 
+from postrender.config.load import Workload
 from postrender.config.rules import Scope
+from postrender.filters.records import HELD
 from postrender.findings import changed_field
 from postrender.kube.errors import Reason
 from postrender.kube.managed_fields import is_helm, managers_of
 from postrender.manifest.as_stored import quantity
 from postrender.manifest.differences import differences
-from postrender.manifest.pointer import Object, children, find, get, get_list, get_map, join, steps
-from postrender.manifest.resource import Resource
+from postrender.manifest.pointer import (
+    Object,
+    children,
+    find,
+    get,
+    get_int,
+    get_list,
+    get_map,
+    get_text,
+    join,
+    parent,
+    steps,
+)
+from postrender.manifest.resource import HELM_FILENAME, KEPT, Resource
 from postrender.upgrade.answers import Answer, Conflict, Immutable, Refused, Update
 from postrender.upgrade.held_selectors import HeldSelectors
 from postrender.upgrade.immutable_fields import Change, claim_templates, comparable, shown_changes
+from postrender.upgrade.invariants.needs import deletable_config, needs_of_pods, still_exists
+from postrender.upgrade.invariants.result import Result, consent
 from postrender.upgrade.model import SELECTOR, Hold, Record
 
 _FIELDS_STAY = "the deployed values stay, as these fields are immutable"
 _SELECTOR_STAYS = "its deployed selector stays, and its pods keep the labels for that; --recreate gives it the chart's"
+_AUTOSCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
+_DATA = ("data", "binaryData", "stringData")
 
 
 class LiveValueAction(Enum):
@@ -101,26 +120,100 @@ def keep_live_value(resource: Resource, answer: Answer) -> Hold | None:
     return next(filter(None, holds), None)
 
 
-def remove_leftover_selector_keys(record: Record) -> Hold | None:
-    """Gives a Service a null for each key that a failed upgrade has added to its selector.
+def keep_replicas(result: Result) -> Iterator[Hold]:
+    """Copies the live count into a workload that an autoscaler takes over, where Helm would set the count back to 1."""
+    context = result.context
+    counts = {each: count for each in result.workloads if (count := _count_that_helm_would_reset(result, each))}
+    scaled = _autoscaled(result, {each.resource.namespace for each in counts}) if counts else set()
+    for workload, count in counts.items():
+        resource, pointer = workload.resource, workload.rule.replicas
+        if (resource.namespace or context.namespace, resource.kind, resource.name) in scaled:
+            message = "it keeps its live number of pods, which Helm would set to 1 until its autoscaler next acts"
+            yield Hold(resource, {pointer: count}, message, (changed_field(pointer, count, None),))
 
-    Helm's client-side patch removes only the keys that its deployed manifest has.
-    """
-    service, context = record.resource, record.context
-    if not (service.is_core("Service") and context.rehearsal and context.rehearsal.sends_patches):
+
+def _count_that_helm_would_reset(result: Result, workload: Workload) -> int | None:
+    resource, pointer, context = workload.resource, workload.rule.replicas, result.context
+    has_no_count = pointer.startswith("/spec/") and get(resource.data, pointer) is None
+    if not (context.live and has_no_count and workload.rule.owns is not None) or resource.hooks:
         return None
-    selector = get_map(service.data, SELECTOR)
-    deployed = context.revisions.helms_original(service)
-    if not (selector and deployed and (live := context.live_version(service))):
+    flags = context.live.rehearsal.flags
+    old = context.revisions.upgraded_from.find(resource)
+    is_null = pointer in dict(children(get(resource.data, parent(pointer)), parent(pointer)))
+    if not (old and (get(old.data, pointer) is not None or is_null or flags.force_replace)):
         return None
-    known = selector | get_map(deployed.data, SELECTOR)
-    left = {key: value for key, value in get_map(live.data, SELECTOR).items() if key not in known}
-    managers = managers_of(live, SELECTOR) if left else set()
-    if not (managers and all(map(is_helm, managers))):  # others, such as Argo Rollouts, add keys of their own
+    if result.review.record(resource).is_ignored or not (live := context.live_version(old)):
         return None
-    shown = tuple(changed_field(join(SELECTOR, key), value, None) for key, value in left.items())
-    message = "its selector loses the keys that an unfinished upgrade has added"
-    return Hold(service, {SELECTOR: selector | dict.fromkeys(left)}, message, shown)
+    # Server-side apply leaves a field that another manager has set, so the hold ends once the autoscaler has acted.
+    if flags.applies_server_side and not is_null and not all(map(is_helm, managers_of(live, pointer))):
+        return None
+    count = get_int(live.data, pointer)
+    return count if count > 1 else None
+
+
+def _autoscaled(result: Result, namespaces: set[str]) -> set[tuple[str, str, str]]:
+    """The namespace, kind and name of each workload that will have an autoscaler, from the chart or from outside."""
+    dropped = {old.name for old in result.dropped() if old.kind in _AUTOSCALERS}
+    live = (result.listed("autoscaling/v2", "HorizontalPodAutoscaler", each) or () for each in namespaces)
+    scalers = [
+        *result.stream.select(_AUTOSCALERS),
+        *(each for found in live for each in found if each.name not in dropped),
+    ]
+    return {
+        (
+            each.namespace or result.context.namespace,
+            get_text(each.data, "/spec/scaleTargetRef/kind") or "Deployment",
+            get_text(each.data, "/spec/scaleTargetRef/name"),
+        )
+        for each in scalers
+    }
+
+
+def keep_needed_config(result: Result) -> Iterator[Hold]:
+    """Puts each ConfigMap, Secret and ServiceAccount that pods still need back, so that Helm does not delete it."""
+    config = deletable_config(result)
+    needs = needs_of_pods(result, config)
+    stays = {old for old in config if old.is_kept_for_pods and old not in needs and result.is_repeat}
+    latest = result.context.baseline.latest
+    stored_hooks = {each.label for each in latest.hooks.select({old.kind for old in config})} if latest else set()
+    for old in config:
+        if not (old in needs or old in stays) or not (current := still_exists(result, old)):
+            continue
+        # Helm 3 has to run again to show its hooks, which is not worth it each time for an object that is kept.
+        hook = result.hook_in_place_of(old) if old.label in stored_hooks or not old.is_kept_for_pods else None
+        kept = result.stream.append(_copy_to_keep(hook) if hook else _with_live_data(_copy_to_keep(old), current))
+        why = needs[old].reason if old in needs else "this upgrade changes nothing else"
+        message = (
+            f"{old.name} stays in the release, as {why}; the first change after no pod needs it deletes it, "
+            f"and so does {consent(old, '').words}"
+        )
+        yield Hold(kept, {}, message, is_new=not old.is_kept_for_pods)
+
+
+def _copy_to_keep(resource: Resource) -> Object:
+    """If it is a hook, the copy is an ordinary object with the hook's content."""
+    data = deepcopy(resource.data)
+    annotations = {
+        key: value
+        for key, value in resource.annotations.items()
+        if not key.startswith("helm.sh/hook") and key not in (HELM_FILENAME, HELD)
+    }
+    data["metadata"]["annotations"] = annotations | {KEPT: "true"}
+    return data
+
+
+def _with_live_data(data: Object, live: Resource) -> Object:
+    """Helm would otherwise undo a password that was changed in the cluster."""
+    stored, current = Resource(data).content(), live.content()
+    if all(current.get(key) == value for key, value in stored.items()):
+        return data
+    fields = {
+        field: {key: value for key, value in get_map(live.data, f"/{field}").items() if key in stored}
+        for field in _DATA
+    }
+    return {key: value for key, value in data.items() if key not in _DATA} | {
+        key: value for key, value in fields.items() if value
+    }
 
 
 def _live_value(rule: LiveValueRule, resource: Resource, update: Update) -> Hold | None:

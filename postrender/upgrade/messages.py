@@ -17,8 +17,8 @@ from postrender.manifest.resource import Resource
 from postrender.problems import CLIENT_SIDE, FORCE_CONFLICTS, TAKE_OWNERSHIP, UPGRADE_CRDS, Fix, Problem
 from postrender.redact.server_messages import conflict_lines, reason_lines
 from postrender.upgrade.answers import Foreign, Immutable, Mismatch, MismatchCause, Refused
-from postrender.upgrade.deletions import LOSSES
 from postrender.upgrade.immutable_fields import shown_changes
+from postrender.upgrade.invariants.data import LOSSES
 from postrender.upgrade.mismatches import live_patch
 from postrender.upgrade.model import Record
 

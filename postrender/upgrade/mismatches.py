@@ -1,4 +1,4 @@
-"""Finds where Helm's request would not leave an object as the chart says, and what would mend that."""
+"""Finds where Helm's request would not leave an object as the chart says, and the edit or patch that corrects it."""
 
 import re
 from copy import deepcopy
@@ -201,9 +201,9 @@ def _left_out_by_helm(record: Record, release: "LiveRelease") -> list[MissingFie
     resource = record.resource
     if not (live := release.rehearsal.live_if_readable(resource.ref)):
         return []
-    missing = missing_fields(resource.data, release.rehearsal.result_of(resource, live.data))
-    if not record.namesakes:  # it is taken over
-        return missing
+    result = release.rehearsal.result_of(resource, live.data)
+    if not record.namesakes:  # it is taken over, and the patch leaves out Helm's own marks of ownership too
+        return missing_fields(release.owner.marked(resource.data), result)
 
     def is_lost_by_helm(field: MissingField) -> bool:
         """False for a value that an operator, an autoscaler or a person has chosen."""
@@ -211,19 +211,20 @@ def _left_out_by_helm(record: Record, release: "LiveRelease") -> list[MissingFie
             return any(get(failed.data, field.live_pointer) == field.found for failed in record.namesakes[1:])
         return bool(field.wanted) and is_within(field.pointer, "/spec") and not field.live_pointer.endswith("/-")
 
-    return list(filter(is_lost_by_helm, missing))
+    return list(filter(is_lost_by_helm, missing_fields(resource.data, result)))
 
 
 def _for_left_out(resource: Resource, left_out: list[MissingField], release: "LiveRelease") -> Mismatch | None:
     """Tries the fields on the server, since one that a webhook rewrites is no loss."""
-    lists_or_fields = (_up_to_a_list(resource.data, field.pointer) for field in left_out)
-    patch = patch_of({pointer: get(resource.data, pointer) for pointer in lists_or_fields})
+    wanted = release.owner.marked(resource.data)
+    lists_or_fields = (_up_to_a_list(wanted, field.pointer) for field in left_out)
+    patch = patch_of({pointer: get(wanted, pointer) for pointer in lists_or_fields})
     try:
         result, strict_error = release.cluster.dry_run.strictly(lambda dry_run: dry_run.patch(resource.ref, patch))
     except ApiError as error:
         names = tuple(field.name for field in left_out)
         return Mismatch(MismatchCause.NOT_SENT, names, error=error) if error.reason in REFUSALS else None
-    still_missing = {field.pointer for field in missing_fields(resource.data, result)}
+    still_missing = {field.pointer for field in missing_fields(wanted, result)}
     if brought := tuple(field.name for field in left_out if field.pointer not in still_missing):
         return Mismatch(MismatchCause.NOT_SENT, brought, patch=patch)
     pruned = _pruned(resource, strict_error)

@@ -13,8 +13,8 @@ from postrender.kube.mutations import DryRun
 from postrender.manifest.pointer import Object, dotted
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
-from postrender.upgrade.deletions import LOSSES
 from postrender.upgrade.immutable_fields import Change, Weight, suspects
+from postrender.upgrade.invariants.data import LOSSES
 
 UNCONFIRMED = (
     "the server did not confirm this plan, which is from the built-in table: "

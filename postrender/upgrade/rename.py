@@ -104,7 +104,6 @@ def check_renames(review: Review) -> Iterator[Problem]:
     breakages = [
         *(each for record in records.values() for each in _own_breakages(record)),
         *_unfollowed_mentions(review, hooks if are_unseen else [], records),
-        *_config_of_remaining_pods(review, records),
     ]
     problems = list(_broken_hooks(hooks, are_unseen, review.context, records))
     for resource, message, fixes, stops_first_suffix in breakages:
@@ -179,18 +178,6 @@ def _is_running(live: Resource, context: Context) -> bool:
     except Error:
         return True
     return any(_is_running(Resource(pod), context) for pod in pods)
-
-
-def _config_of_remaining_pods(review: Review, records: _Renamed) -> Iterator[_Breakage]:
-    """A pod that keeps the old template cannot start again once Helm has deleted what that names."""
-    stream, context = review.stream, review.context
-    renamed = Index((target for target, record in records.items() if _replaces_deployed(record)), context.namespace)
-    for pod in context.config.workloads_in(stream):
-        reasons = [reason for case, reason in pod.rule.warnings if case.holds_for(pod.resource)]
-        if reasons and context.revisions.deployed.find(pod.resource):
-            for target in dict.fromkeys(each.target for each in references_of(pod.resource, context.config, renamed)):
-                message = f"Helm deletes the old one, which some pods of {pod.resource.label} still need: {reasons[0]}"
-                yield _Breakage(target, message)
 
 
 def _unfollowed_mentions(review: Review, unseen_hooks: list[Resource], records: _Renamed) -> Iterator[_Breakage]:

@@ -1,4 +1,8 @@
-"""Whether the upgrade itself may remove the cause of a refusal before Helm sends the object."""
+"""Whether the upgrade itself may remove the cause of a refusal before Helm sends the object.
+
+An object that Helm sends earlier counts if it is linked to the cause. A hook counts if its ServiceAccount has the right
+to make the change that is needed, and for a deletion its script must also name the object.
+"""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -8,13 +12,17 @@ from typing import TYPE_CHECKING, NamedTuple
 from postrender.config.kinds import ALLOCATED, is_built_in
 from postrender.context import Context
 from postrender.helm.command_line import Verb
+from postrender.helm.hook_scripts import deletes
 from postrender.helm.ownership import is_kept
 from postrender.kube.errors import ApiError, Reason
+from postrender.kube.rbac import Rights
+from postrender.manifest.pods import embedded_pod_specs, service_account_of
 from postrender.manifest.pointer import find, get_text
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.upgrade.answers import Conflict, Foreign, Immutable, Mismatch, MismatchCause, Refused
 from postrender.upgrade.immutable_fields import Weight
+from postrender.words import listed
 
 if TYPE_CHECKING:
     from postrender.helm.rehearsal import LiveRelease
@@ -22,6 +30,19 @@ if TYPE_CHECKING:
 _ADMISSION = "admissionregistration.k8s.io/v1"
 # These come from the cluster's rules, which an ordinary hook does not touch.
 _DENIALS = (Reason.POLICY_DENIED, Reason.WEBHOOK_DENIED, Reason.ADMISSION_DENIED, Reason.OVER_QUOTA, Reason.ESCALATION)
+_RUN_PROGRAMS = ("Job", "Pod")
+_RBAC_KINDS = ("ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
+_CHANGE = ("patch", "update")
+_DELETE = ("delete", "deletecollection")
+# What the server may miss, and a hook could create.
+_MAY_BE_MISSING = [
+    ObjectRef("v1", "Namespace"),
+    ObjectRef("v1", "ServiceAccount"),
+    ObjectRef("rbac.authorization.k8s.io/v1", "Role"),
+    ObjectRef("rbac.authorization.k8s.io/v1", "ClusterRole"),
+    ObjectRef("scheduling.k8s.io/v1", "PriorityClass"),
+    ObjectRef("node.k8s.io/v1", "RuntimeClass"),
+]
 
 
 class Link(Enum):
@@ -98,9 +119,26 @@ class ResolvedByUpgrade:
             case Refused():
                 return self._for_refused(resource, answer, release)
             case Conflict():
-                return self._by_template() or _mended_by(release.hooks.that_may_change(resource))
+                return self._by_template() or self._by_hook_that_changes(resource)
             case Foreign():
                 return self._by_template()
+
+    def hooks_that_do_not_count(
+        self, resource: Resource, answer: Mismatch | Immutable | Refused | Conflict | Foreign
+    ) -> str | None:
+        """For a refusal that stands: says so if a hook runs first, since the user may know more about it."""
+        if isinstance(answer, Foreign) or not self._context.live:
+            return None  # Helm checks the owner before it runs a hook
+        if isinstance(answer, Refused):
+            is_sure = answer.is_invalid_in_itself and is_built_in(resource)
+            if is_sure or answer.error.reason is Reason.NO_SUCH_KIND:
+                return None
+        if self._programs:
+            names = listed(hook.label for hook in self._programs)
+            return f"{names} runs first, but nothing shows that it corrects this; if it does, leave the object to Helm"
+        if self._context.hooks and self._context.hooks.rendered is None:
+            return "Helm 3 does not show the chart's hooks; if one corrects this, leave the object to Helm"
+        return None
 
     def deleted_too_late(self, resource: Resource, error: ApiError) -> list[Resource]:
         """The live objects that hold the port, address or quota that is needed, and that Helm would delete last."""
@@ -116,9 +154,8 @@ class ResolvedByUpgrade:
         if answer.why is MismatchCause.PRUNED and answer.error:
             return self._for_refused(resource, Refused(answer.error), release)
         if answer.why is MismatchCause.COLLISION:
-            return self._by_template() or _mended_by(release.hooks.that_may_change(resource))
-        live = self._context.live_version(resource)
-        return self._by_template() or _mended_by(release.hooks.that_deletes(live) if live else None)
+            return self._by_template() or self._by_hook_that_changes(resource)
+        return self._by_template() or self._by_hook_that_deletes(resource)
 
     def _for_immutable(self, resource: Resource, answer: Immutable, release: "LiveRelease") -> str | None:
         # The field itself may change, as a claim may grow once the same upgrade has let its class expand.
@@ -126,10 +163,7 @@ class ResolvedByUpgrade:
         error = answer.evidence.error if is_mutable and isinstance(answer.evidence, Refused) else None
         if error and (reason := self._by_another_object(resource, error, release)):
             return reason
-        if answer.is_of_live_state:
-            return _mended_by(release.hooks.that_may_change(resource))
-        # Many charts have some hook, and few deal with an immutable field, so a change in the chart needs a clear sign.
-        return _mended_by(release.hooks.that_deletes(self._context.live_version(resource) or answer.old))
+        return self._by_hook_that_deletes(answer.old)
 
     def _for_refused(self, resource: Resource, answer: Refused, release: "LiveRelease") -> str | None:
         error = answer.error
@@ -139,12 +173,69 @@ class ResolvedByUpgrade:
             return None
         if (reason := self._by_template()) or error.reason is Reason.NO_SUCH_KIND:
             return reason  # Helm looks up every kind before it runs a hook
-        for hook in release.hooks.objects or ():
+        for hook in self._hooks:
             if self._resolves(hook, resource, error, release):
                 return f"the hook {hook.label} comes first"
         if error.reason in _DENIALS:
-            return _mended_by(release.hooks.that_deletes(answer.update.live) if answer.update else None)
-        return _mended_by(release.hooks.that_may_change(resource))
+            return self._by_hook_that_deletes(resource) if answer.update else None
+        if error.reason in (Reason.NOT_FOUND, Reason.LACKS_DEPENDENCY):
+            missing = (each for each in _MAY_BE_MISSING if each.kind.lower() in error.server_message.lower())
+            needed = (self._hook_that_may(("create",), each._replace(namespace=resource.namespace)) for each in missing)
+            return next(filter(None, needed), None)
+        if error.reason is Reason.TAKEN:  # another object of the kind has to give up what this one needs
+            return self._hook_that_may(_CHANGE + _DELETE, resource.ref._replace(name=""))
+        if answer.is_invalid_in_itself or error.unknown_fields or error.reason is Reason.MALFORMED:
+            return self._by_hook_that_changes_crd(resource, release)
+        return self._by_hook_that_changes(resource) or self._by_hook_that_changes_crd(resource, release)
+
+    def _by_hook_that_changes(self, resource: Resource) -> str | None:
+        return self._hook_that_may(_CHANGE, resource.ref) or self._by_hook_that_deletes(resource)
+
+    def _by_hook_that_changes_crd(self, resource: Resource, release: "LiveRelease") -> str | None:
+        if is_built_in(resource):
+            return None
+        name = f"{release.cluster.discovery.endpoint(resource.ref).plural}.{resource.group}"
+        return self._hook_that_may(_CHANGE, ObjectRef("apiextensions.k8s.io/v1", "CustomResourceDefinition", name=name))
+
+    def _by_hook_that_deletes(self, resource: Resource) -> str | None:
+        """Helm also deletes an object itself, if a hook has its name."""
+        identity = resource.identity(self._context.namespace)
+        if any(hook.identity(self._context.namespace) == identity for hook in self._hooks):
+            return f"the hook {resource.label} replaces it first"
+        live = self._context.live_version(resource) or resource
+        config_maps = [hook for hook in self._hooks if hook.is_core("ConfigMap")]
+        naming = [hook for hook in self._programs if deletes(hook, live, config_maps)]
+        return self._hook_that_may(_DELETE, resource.ref, naming)
+
+    def _hook_that_may(
+        self, verbs: tuple[str, ...], target: ObjectRef, among: list[Resource] | None = None
+    ) -> str | None:
+        for hook in self._programs if among is None else among:
+            names = [service_account_of(hook, spec) for spec in embedded_pod_specs(hook)]
+            accounts = [ObjectRef("v1", "ServiceAccount", hook.namespace, name) for name in names]
+            if self._rights and any(self._rights.allow(account, verbs, target) for account in accounts):
+                return f"the hook {hook.label} may correct that first"
+        return None
+
+    @cached_property
+    def _hooks(self) -> list[Resource]:
+        """The hooks that run before Helm sends the objects. If Helm 3 cannot show them, the last ones stand in."""
+        context = self._context
+        hooks = context.hooks.rendered if context.hooks else None
+        if hooks is None:
+            hooks = context.baseline.latest.hooks.everything() if context.baseline.latest else []
+        return [hook for hook in hooks if hook.runs_at("pre-rollback" if context.is_rollback else "pre-upgrade")]
+
+    @property
+    def _programs(self) -> list[Resource]:
+        return [hook for hook in self._hooks if hook.kind in _RUN_PROGRAMS]
+
+    @cached_property
+    def _rights(self) -> Rights | None:
+        """The chart's other Roles and bindings count only once they are deployed, since the hooks run before them."""
+        context = self._context
+        deployed = context.baseline.deployed.select(_RBAC_KINDS) if context.baseline.deployed else []
+        return Rights(context.cluster, self._hooks, deployed, context.namespace) if context.cluster else None
 
     def _by_template(self) -> str | None:
         """helm-diff renders with `helm template`, and passes on few of the upgrade's flags."""
@@ -210,10 +301,6 @@ class ResolvedByUpgrade:
         kinds = _HELM_4_ORDER if latest and latest.read_by_helm_4 else _HELM_3_ORDER
         order = {kind: place for place, kind in enumerate(kinds)}
         return sorted(self._stream.sent_by_helm(), key=lambda each: (order.get(each.kind, len(order)), each.kind))
-
-
-def _mended_by(hook: str | None) -> str | None:
-    return hook and f"{hook} may mend that first"
 
 
 def _is_named(other: Resource, refused: Resource, error: ApiError, path: str) -> bool:

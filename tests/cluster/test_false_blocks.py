@@ -209,21 +209,29 @@ def doing_the_hooks_work(release, relay, *command):
     relay.hook = run_hook
 
 
-def hook_job(*command):
-    return job("mend", pod_spec(container(command=list(command))), hook("pre-upgrade"))
+def hook_job(*command, may="delete", resources=("services", "statefulsets")):
+    """A pre-upgrade Job, with an account and its rights."""
+    early = hook("pre-upgrade")
+    rules = [{"apiGroups": ["*"], "resources": list(resources), "verbs": [may]}]
+    access = binding("mend", "mend", annotations=early) | {"subjects": [{"kind": "ServiceAccount", "name": "mend"}]}
+    access["roleRef"]["kind"] = "Role"
+    return [
+        obj("v1", "ServiceAccount", "mend", early),
+        obj(f"{RBAC}/v1", "Role", "mend", early, rules=rules),
+        access,
+        job("mend", pod_spec(container(command=list(command)), serviceAccountName="mend"), early),
+    ]
 
 
 @pytest.mark.both_helms
-def test_a_hook_mends_the_live_object(release, relay):
-    def prepare():
-        ok(release.upgrade([configmap()], plain=True))
-        ok(release.upgrade([service(clusterIP="None")], plain=True))
-
+def test_a_hook_counts_only_if_it_may_delete_the_object_and_names_it(release, relay):
+    ok(release.upgrade([service(clusterIP="None")], plain=True))
     doing_the_hooks_work(release, relay, "delete", "service/web")
-    chart = [service(type="NodePort"), hook_job("/mend")]
-    assert "the hook Job/mend may mend" in passes_like_plain_helm(release, prepare, chart, env=relay.env)
-    prepare()
-    assert "Service/web" in blocked(release, chart, "--no-hooks")
+    delete, new = ("kubectl", "delete", "service/web"), service(type="NodePort")
+    for hooks in (hook_job("/mend"), hook_job(*delete, may="get")):
+        assert "> --strategy=Service/web=ignore" in blocked(release, [new, *hooks])
+    assert "Service/web" in blocked(release, [new, *hook_job(*delete)], "--no-hooks")
+    assert "the hook Job/mend may correct" in ok(release.upgrade([new, *hook_job(*delete)], env=relay.env)).stderr
 
 
 @pytest.mark.parametrize(
@@ -236,18 +244,20 @@ def test_a_hook_deletes_the_object_whose_immutable_field_changes(release, relay,
         ok(release.upgrade([statefulset(replicas=0)], plain=True))
 
     doing_the_hooks_work(release, relay, "delete", "statefulset/db")
-    chart = [statefulset(replicas=0, serviceName="other"), hook_job("sh", "-c", script)]
-    assert "the hook Job/mend may mend" in passes_like_plain_helm(release, prepare, chart, env=relay.env)
+    chart = [statefulset(replicas=0, serviceName="other"), *hook_job("sh", "-c", script)]
+    assert "the hook Job/mend may correct" in passes_like_plain_helm(release, prepare, chart, env=relay.env)
 
 
 @pytest.mark.parametrize("helm", [3], indirect=True)
-def test_a_hook_that_only_piped_values_turn_on_is_not_overlooked(release, relay):
+def test_a_hook_that_only_piped_values_turn_on_needs_the_option_that_is_offered(release, relay):
     ok(release.upgrade([service(clusterIP="None")]))
     doing_the_hooks_work(release, relay, "delete", "service/web")
-    mend = text_of([hook_job("/mend")])
+    mend = text_of(hook_job("/mend"))
     release.write(text_of([service(type="NodePort")]) + "{{ if .Values.mend }}\n" + mend + "{{ end }}\n")
     command = ("helm", "upgrade", "rel", release.chart, "-n", release.namespace, "--post-renderer=postrender")
-    ok(run(*command, "--values=-", stdin="mend: true", env=relay.env))
+    ignore = "--strategy=Service/web=ignore"
+    assert f"> {ignore}" in run(*command, "--values=-", stdin="mend: true").stderr
+    ok(run(*command, "--values=-", f"--post-renderer-args={ignore}", stdin="mend: true", env=relay.env))
 
 
 def test_the_user_gains_the_rights_during_the_upgrade(release, relay):

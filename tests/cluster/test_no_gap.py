@@ -189,9 +189,3 @@ def test_a_service_or_policy_outside_the_release_needs_a_strategy(release):
     said = ok(release.recreate(app("Deployment", {"app": "other"}), "--strategy=Deployment/db=recreate")).stdout
     assert "Service/theirs selects its pods by a label that changes; it loses them" in said
     assert release.get("service/theirs")["spec"]["selector"] == OLD
-
-
-def test_a_gap_that_the_workloads_own_strategy_makes_is_said_first(release):
-    install(release, app("StatefulSet", OLD, replicas=1))
-    plan = ok(release.postrender("plan", app("StatefulSet", {"app": "other"}, replicas=1), *RECREATE))
-    assert "there is a gap" in plan.stdout

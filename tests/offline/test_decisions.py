@@ -10,15 +10,17 @@ from postrender.problems import Problem
 from postrender.upgrade.answers import Accepted, Conflict, Foreign, Refused, Unknown, Update
 from postrender.upgrade.decide import decide_all
 from postrender.upgrade.edit import Editor
+from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.model import Hold, Ignore, Patch, Recreate, Rename, Review, Send
 
 
 def first_step(review):
     """The type of the one object's edit, or else of its problem, or else of its action."""
-    editor = Editor(review)
+    result = Result(review)
+    editor = Editor(result)
     editor.edit_config_and_selectors()
     editor.edit_the_rest()
-    decide_all(review)
+    decide_all(result)
     record = review.record(review.stream.everything()[0])
     return type([*record.edits, *review.problems, record.action][0])
 

@@ -19,10 +19,10 @@ def pod_labels(manifest):
     return manifest["spec"]["template"]["metadata"]["labels"]
 
 
-def held(old, new):
+def held(old, new, *args):
     """The result, which the same upgrade again leaves as it is."""
-    result = rendered(new, previous=old)
-    assert rendered(new, previous=result) == result
+    result = rendered(new, *args, previous=old)
+    assert rendered(new, *args, previous=result) == result
     return result
 
 
@@ -65,10 +65,56 @@ def test_budgets_and_policies_keep_matching_the_old_pods():
     assert [each["spec"] for each in kept] == [each["spec"] for each in guards(OLD)]
 
 
-def test_a_service_that_is_new_or_elsewhere_is_as_the_chart_says():
-    elsewhere = obj("v1", "Service", "far", namespace="other", spec={"selector": OLD})
-    others = [service("metrics", selector=NEW), elsewhere]
-    assert rendered(app(NEW) + others, "-nshop", previous=app(OLD))[2:] == others
+def test_a_new_service_selects_the_old_pods_too_and_one_elsewhere_is_as_the_chart_says():
+    elsewhere = obj("v1", "Service", "far", namespace="other", spec={"selector": NEW})
+    new = [*app(NEW), service("metrics", selector=NEW), elsewhere]
+    metrics, far = held(app(OLD), new, "-nshop")[2:]
+    assert (metrics["spec"]["selector"], far) == (OLD, elsewhere)
+
+
+def policy(*peers, **more):
+    rules = [{"from": [{"podSelector": {"matchLabels": each}, **more} if each else {"ipBlock": {}}]} for each in peers]
+    return obj("networking.k8s.io/v1", "NetworkPolicy", "db", spec={"ingress": rules})
+
+
+def test_a_policy_that_gains_a_rule_keeps_its_pods():
+    assert held([*app(OLD), policy(OLD)], [*app(NEW), policy(None, NEW)])[2]["spec"] == policy(None, OLD)["spec"]
+
+
+def test_a_peer_for_another_namespace_is_as_the_chart_says():
+    far = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "other"}}}
+    assert held([*app(OLD), policy(OLD, **far)], [*app(NEW), policy(NEW, **far)], "-nshop")[2] == policy(NEW, **far)
+
+
+def test_successive_changes_of_keys_keep_the_first_selector():
+    result = app(OLD)
+    for labels in (NEW, NEW | {"part": "web"}, OLD | {"tier": "web"}):
+        result = held(result, app(labels))
+        assert (result[1]["spec"]["selector"], pod_labels(result[0])) == (OLD, OLD | labels)
+    assert held(result, app(OLD)) == app(OLD)
+
+
+V1, V2 = {"version": "1"}, {"version": "2"}
+SERVICE_ALONE = {
+    # Labels of the pods that only the Service selects, before and after.
+    "gains a label": ({}, V1),
+    "renames a label": (V1, {"release": "1"}),
+    "changes a value": (V1, V2),
+}
+
+
+@pytest.mark.parametrize(("old", "new"), SERVICE_ALONE.values(), ids=SERVICE_ALONE)
+def test_a_service_that_would_lose_the_running_pods_is_held_until_the_next_change(old, new):
+    chart = app(OLD, selects=OLD | new, extra=new)
+    first = held(app(OLD, selects=OLD | old, extra=old), chart)
+    assert (first[0], first[1]["spec"]["selector"]) == (chart[0], OLD)
+    assert rendered([*chart, configmap()], previous=first)[:2] == chart
+
+
+def test_a_service_that_would_gain_a_sibling_selects_what_its_workload_does():
+    own = OLD | {"id": "1"}
+    _, front, _ = held(app(own, selects=OLD), [*app(OLD | NEW), WORKER])
+    assert front["spec"]["selector"] == own
 
 
 def test_a_service_of_two_workloads_keeps_both():
@@ -115,15 +161,11 @@ NOT_HELD = {
         [workload(), WORKER, allowing(OLD)],
         [workload(labels=OLD | NEW), WORKER, allowing(OLD | NEW)],
     ),
+    "a peer for all namespaces would cut the old pods off": (
+        [workload(), policy(OLD, namespaceSelector={})],
+        [workload(labels=NEW), policy(NEW, namespaceSelector={})],
+    ),
     "a value changes": (app(OLD), app({"app": "new"})),
-    "the Service's value changes": (
-        app(OLD, selects={"v": "1"}, extra={"v": "1"}),
-        app(NEW, selects={"v": "2"}, extra={"v": "2"}),
-    ),
-    "the Service would gain a sibling": (
-        app(OLD | {"id": "1"}, selects=OLD),
-        [*app(OLD | NEW), workload(name="worker", labels=OLD | {"part": "worker"})],
-    ),
     "the Service would gain a Job": (app(OLD), [*app(NEW), migration(OLD)]),
     "the workload would select a sibling": (
         app(OLD)[:1],

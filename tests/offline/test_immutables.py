@@ -304,18 +304,12 @@ def test_a_renamed_configmap_renames_the_job_that_reads_it_once():
     assert rendered([*readers, frozen("2")], previous=first) == first
 
 
-def readers(**strategy):
-    return statefulset(pod=reading(), updateStrategy=strategy)
-
-
 HARMS = {
     "running": ([workload()], [workload(labels=NEW_LABELS)], "it is down until"),
     "lookup": ([secret(immutable=True)], [secret(data={"p": "2"}, immutable=True)], "`lookup`"),
     "kept": ([binding(annotations={"helm.sh/resource-policy": "keep"})], [binding("edit")], "stays in force"),
     "field": ([frozen("1")], [frozen("2"), obj("x/v1", "W", "w", spec={"configMapName": "settings"})], "configMapName"),
     "argument": ([frozen("1")], [frozen("2"), job_with(args=["--configmap=demo/settings"])], "args[0] of Job/migrate"),
-    "partition": ([frozen("1"), readers()], [frozen("2"), readers(rollingUpdate={"partition": 1})], "has a partition"),
-    "OnDelete": ([frozen("1"), readers()], [frozen("2"), readers(type="OnDelete")], "is OnDelete"),
 }
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from postrender.config.load import Config
 from postrender.context import Context
 from postrender.helm.command_line import CommandLine
-from postrender.helm.hooks import PreUpgradeHooks
+from postrender.helm.hooks import Hooks
 from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.errors import ApiError
 from postrender.manifest.resource import Resource
@@ -19,8 +19,8 @@ def error(reason, message="", field=None):
     return ApiError("update", reason, {"message": message, "details": {"causes": causes}})
 
 
-def scene(old, new, *helm_flags, is_live=False, **settings):
-    """Returns the new stream and its context. With `is_live`, the cluster holds just the old objects."""
+def scene(old, new, *helm_flags, is_live=False, others=(), **settings):
+    """Returns the new stream and its context. With `is_live`, the cluster holds the old objects and the `others`."""
     deployed, stream = Stream(text_of(old)), Stream(text_of(new))
     baseline = Baseline("shop", "revision 1", deployed, "rel")
     line = CommandLine(["upgrade", "rel", "chart", *helm_flags])
@@ -28,12 +28,11 @@ def scene(old, new, *helm_flags, is_live=False, **settings):
     context = Context(Config({}, []), Settings(**settings), baseline, revisions, helm_line=line)
     if not is_live:
         return stream, context
-    live = {Resource(each).ref: Resource(each) for each in old}
+    live = {Resource(each).ref: Resource(each) for each in [*old, *others]}
     release = SimpleNamespace(
         owner=baseline.owner,
         line=line,
         cluster=SimpleNamespace(list_of=lambda kind: SimpleNamespace(items=[])),
         rehearsal=SimpleNamespace(live=live.get, live_if_readable=live.get),
-        hooks=PreUpgradeHooks(lambda: stream),
     )
-    return stream, context._replace(live=release)
+    return stream, context._replace(live=release, hooks=Hooks(lambda: stream))

@@ -1,0 +1,153 @@
+"""What pods read or run as still exists: Helm deletes no ConfigMap, Secret or ServiceAccount that they need."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from postrender.config.kinds import is_built_in
+from postrender.config.load import Workload
+from postrender.helm.ownership import RELEASE_NAME, is_kept
+from postrender.manifest.pods import embedded_pod_specs, service_account_of
+from postrender.manifest.pointer import get, parent, strings
+from postrender.manifest.resource import Index, Resource
+from postrender.problems import Cause, Problem, warning
+from postrender.upgrade.invariants.data import deleted_by_helm, keep_command
+from postrender.upgrade.invariants.result import Result, consent
+from postrender.upgrade.references import references_of
+
+_NEEDED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
+_RUN_ONCE = ("Job", "Pod")
+
+
+class Need(NamedTuple):
+    """Why an object must not be deleted yet."""
+
+    reason: str
+    outlasts_rollout: bool  # False if only pods that the rollout replaces need it
+
+
+def check_needs(result: Result) -> Iterator[Problem]:
+    """An upgrade keeps what pods need in its manifest. A rollback cannot be edited, so it stops."""
+    for old, need in needs_of_pods(result, deletable_config(result)).items():
+        if need.outlasts_rollout and still_exists(result, old):
+            fixes = (keep_command(old, result.context), consent(old, "let Helm delete it"))
+            yield Problem(old, f"Helm would delete it, and {need.reason}", fixes=fixes, cause=Cause.DATA_LOSS)
+    yield from _deleted_as_hooks(result)
+
+
+def deletable_config(result: Result) -> list[Resource]:
+    """The objects that pods may need and that leave the manifest, unless the user has allowed their deletion."""
+    config = (old for old in result.deleted() if old.kind in _NEEDED_KINDS and not old.group)
+    return [old for old in config if not (is_kept(old) or result.may_delete(old))]
+
+
+def still_exists(result: Result, old: Resource) -> Resource | None:
+    """The live object, if Helm would delete it and no other release has taken it over."""
+    current = result.live_or_stored(old)
+    if not current or is_kept(current):
+        return None
+    release = result.context.baseline.release
+    return current if not release or current.annotations.get(RELEASE_NAME, release) == release else None
+
+
+def needs_of_pods(result: Result, config: list[Resource]) -> dict[Resource, Need]:
+    """Those of the objects that a pod template of the new release names, or that a running pod does."""
+    if not config:
+        return {}
+    named = _Names(result, config)
+    needs: dict[Resource, Need] = {}
+    for workload, pod in _running_pods(result, config):
+        stays = workload and _why_pods_stay(workload)
+        who = f"pods of {workload.resource.label}" if workload else f"pods such as {pod.name}"
+        need = Need(f"{who} still need it, as {stays}" if stays else f"{who} still run with it", bool(stays))
+        needs |= {old: need for old in named.by(pod, is_running=True) if stays or old not in needs}
+    replaced = _made_by_an_operator(result, config)
+    for reader in result.stream.mentioning("containers"):
+        if not reader.hooks or reader.runs_at("post-upgrade", "post-rollback"):
+            need = Need(f"the pods of {reader.label} still need it", outlasts_rollout=True)
+            needs |= dict.fromkeys(named.by(reader, is_running=False), need)
+    return {old: need for old, need in needs.items() if old not in replaced}
+
+
+class _Names:
+    """Finds which of the objects a pod spec names."""
+
+    def __init__(self, result: Result, config: list[Resource]) -> None:
+        self._context = result.context
+        # A pod knows only an object's own name, while an index also answers to the name that the chart gives it.
+        self._by_stand_in = {
+            Resource({"kind": old.kind, "metadata": {"name": old.name, "namespace": old.namespace}}): old
+            for old in config
+        }
+        self._index = Index(self._by_stand_in, self._context.namespace)
+
+    def by(self, reader: Resource, is_running: bool) -> Iterator[Resource]:
+        if not (specs := embedded_pod_specs(reader)):
+            return
+        for pointer, target, _ in references_of(reader, self._context.config, self._index):
+            is_optional = get(reader.data, f"{parent(pointer)}/optional") is True
+            # A chart turns a feature off by dropping an optional ConfigMap. A Secret may be the only copy of a key.
+            if not is_optional or (target.kind == "Secret" and not (is_running or self._context.is_rollback)):
+                yield self._by_stand_in[target]
+        for spec in specs:
+            if account := self._index.find("ServiceAccount", service_account_of(reader, spec), reader.namespace):
+                yield self._by_stand_in[account]
+
+
+def _running_pods(result: Result, config: list[Resource]) -> Iterator[tuple[Workload | None, Resource]]:
+    """Each pod that outlives the upgrade, with its workload. Where none can be listed, a stored template stands in."""
+    context = result.context
+    staying = {each.resource: each for each in result.workloads}
+    for namespace in dict.fromkeys(old.namespace or context.namespace for old in config):
+        if (pods := result.pods(namespace)) is not None:
+            for owner, its_pods in pods.items():
+                if owner is None or owner in staying:
+                    yield from ((staying[owner] if owner else None, pod) for pod in its_pods)
+            continue
+        for resource, workload in staying.items():
+            # With no cluster in view, nothing says that a rollout is still to come.
+            if workload.rule.owns is not None and (context.live or _why_pods_stay(workload)):
+                yield from ((workload, old) for old in context.revisions.versions(resource))
+
+
+def _why_pods_stay(workload: Workload) -> str | None:
+    """Says why a new template does not replace all pods of the workload."""
+    return next((reason for case, reason in workload.rule.warnings if case.holds_for(workload.resource)), None)
+
+
+def _made_by_an_operator(result: Result, config: list[Resource]) -> set[Resource]:
+    """The objects that a custom resource names for the first time, as an ExternalSecret or a Certificate does.
+
+    Its operator will create the object, and may refuse to while Helm's is still there.
+    """
+
+    def texts(resource: Resource | None) -> set[str]:
+        return {resource.name, *(text for _, text in strings(resource.data.get("spec")))} if resource else set()
+
+    names: set[str] = set()
+    for new in result.stream.sent_by_helm():
+        if not (is_built_in(new) or embedded_pod_specs(new)) and _may_make_config(new):
+            names |= texts(new) - texts(result.context.revisions.upgraded_from.find(new))
+    return {old for old in config if old.name in names and old.kind != "ServiceAccount"}
+
+
+def _may_make_config(resource: Resource) -> bool:
+    return any(word in resource.kind for word in ("Secret", "Certificate", "Bundle", "Password"))
+
+
+def _deleted_as_hooks(result: Result) -> Iterator[Problem]:
+    """Helm creates an object that has become a hook, and then deletes it because it has left the manifest."""
+    dropped = [old for old in result.dropped() if old.kind not in _RUN_ONCE and not old.is_kept_for_pods]
+    release = result.context.live
+    if not dropped or (release and not (release.latest.read_by_helm_4 or result.context.settings.is_plan)):
+        return  # a warning is not worth another run of Helm 3
+    default = result.context.namespace
+    unknown = {each.identity(default) for each in result.stream.mentioning("helm.sh/hook") if each.has_unknown_hook}
+    for old in deleted_by_helm(result, dropped):
+        if old.identity(default) in unknown:
+            yield warning(
+                old, "Helm does not know the value of its helm.sh/hook, so it drops the object and deletes it"
+            )
+        elif (hook := result.hook_in_place_of(old)) and "hook-succeeded" not in str(hook.annotations):
+            yield warning(
+                old, "it becomes a hook, so Helm creates it and then deletes it; the next upgrade brings it back"
+            )
