@@ -141,7 +141,7 @@ class History:
         A failed revision may have written or removed checksums, so the cluster is asked if the versions disagree.
         """
         versions = self.versions(pod)
-        if all(each.checksums == versions[0].checksums for each in versions):
+        if all(each.checksums == versions[0].checksums for each in versions[1:]):
             return versions
         live = self._live_checksums(pod.resource, pod.pointer)
         return [each for each in versions if each.checksums == live] or versions[:1]
