@@ -96,8 +96,8 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
 
 def _apply_filters(stream: Stream, context: Context) -> Iterator[Problem | Finding]:
     """The filters that run before the edits."""
-    yield from warn_of_missing_input(stream, context)
-    yield from apply_patches(stream, context)
+    yield from warn_of_missing_input(stream, context.helm_line)
+    yield from apply_patches(stream, context.config.patches, context.namespace)
     if context.config.has_unused_releases:
         advice = "`postrender plan RELEASE CHART` names one"
         yield warning(None, f"the config's `releases` do not count, as no release is named; {advice}")

@@ -1,1 +1,1 @@
-"""The edits that are made whatever the API server would say."""
+"""The edits that do not depend on what the API server accepts: patches, host paths and checksums."""

@@ -1,6 +1,5 @@
 """Warns where Helm 3 silently keeps manifests from a post-renderer. Helm 4 does none of this."""
 
-from postrender.context import Context
 from postrender.findings import Finding, FindingType
 from postrender.helm.command_line import CommandLine, Flag
 from postrender.manifest.stream import Stream
@@ -9,8 +8,8 @@ from postrender.manifest.stream import Stream
 _HIDDEN_SECRET = "\n# HIDDEN: The Secret output has been suppressed"
 
 
-def warn_of_missing_input(stream: Stream, context: Context) -> list[Finding]:
-    line = context.helm_line or CommandLine([])
+def warn_of_missing_input(stream: Stream, helm_line: CommandLine | None) -> list[Finding]:
+    line = helm_line or CommandLine([])
     messages = []
     if line.value(Flag.OUTPUT_DIR) and not stream.has_objects():
         messages.append(

@@ -6,7 +6,6 @@ import jsonpatch
 from jsonpointer import JsonPointerException
 
 from postrender.config.rules import Patch
-from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType
 from postrender.manifest.pointer import Object, get, join, parent
@@ -16,15 +15,15 @@ from postrender.manifest.stream import Stream
 _REQUIRED_KEY = {"add": "value", "replace": "value", "test": "value", "move": "from", "copy": "from"}
 
 
-def apply_patches(stream: Stream, context: Context) -> list[Finding]:
+def apply_patches(stream: Stream, patches: list[Patch], namespace: str) -> list[Finding]:
     findings = []
-    for number, patch in enumerate(context.config.patches, 1):
+    for number, patch in enumerate(patches, 1):
         name = f"patch {number} of the config"
         for operation in patch.operations:
             if (needed := _REQUIRED_KEY.get(operation["op"], "op")) not in operation:
                 raise Error(f'{name}: {operation["op"]} {operation["path"]} needs "{needed}"')
         candidates = stream.everything() if patch.scope.kind == "*" else stream.select({patch.scope.kind})
-        matched = [resource for resource in candidates if _is_target(resource, patch, context.namespace)]
+        matched = [resource for resource in candidates if _is_target(resource, patch, namespace)]
         for resource in matched:
             _patch(resource, patch.operations, name)
             summary = ", ".join(f"{operation['op']} {operation['path']}" for operation in patch.operations)

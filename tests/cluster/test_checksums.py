@@ -57,7 +57,7 @@ def test_adoption_restarts_no_pod_until_its_config_changes(release):
     before = pod_ids(release)
     ok(release.upgrade(chart("1"), args=["--adopt"]))
     assert "roll" not in ok(release.upgrade(chart("1"))).stderr
-    assert "it was adopted with no restart" in ok(release.postrender("verify", "")).stdout
+    assert "it was adopted with no restart" in ok(release.postrender("verify", "", "--verbose")).stdout
     assert pod_ids(release) == before
 
     ok(release.upgrade(chart("2")))

@@ -140,7 +140,7 @@ def test_a_source_that_you_may_not_read_keeps_its_checksum_and_is_named(release)
 def test_adoption_covers_live_config(release):
     put_login(release, "first")
     ok(release.upgrade(WEB))
-    assert "no checksum shows whether the pods have" in ok(release.postrender("verify", "")).stdout
+    assert "no checksum shows whether the pods have" in ok(release.postrender("verify", "", "--verbose")).stdout
     ok(release.upgrade(WEB, args=[*LIVE, "--adopt"]))
     ok(release.upgrade(WEB, args=LIVE))
     assert digests(release) == {}
