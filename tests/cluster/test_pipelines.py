@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 from support.commands import POSTRENDER, ROOT, TOOLS, checksums, load, ok, run, write_program
-from support.objects import binding, configmap, reading, reading_secret, secret, service, workload
+from support.objects import binding, configmap, reading, reading_secret, secret, statefulset, workload
 
 RECIPE = (ROOT / "examples/helmfile/helmfile.yaml").read_text()
 SETTINGS = (ROOT / "examples/helmfile/postrender.yaml").read_text()
@@ -61,14 +61,14 @@ def test_helmfile_plans_and_applies_a_new_selector_and_fails_if_that_is_blocked(
 
 
 def test_a_rollback_in_helms_place_asks_nothing_and_recreates_only_with_consent(release):
-    for cluster_ip in ("", "None"):
-        ok(release.drive("upgrade", [service(clusterIP=cluster_ip)], "--install", "--recreate"))
+    for app in ("old", "new"):
+        ok(release.drive("upgrade", [statefulset(replicas=0, labels={"app": app})], "--install", "--recreate"))
     command = (f"{POSTRENDER}-helm", "-n", release.namespace, "rollback", "rel", "1")
     result = run(*command)
     assert (result.returncode, release.revisions()) == (1, 2) and "--recreate" in result.stderr
     Path("postrender.yaml").write_text("recreate: true")
     ok(run(*command, env={"POSTRENDER_CONFIG": "postrender.yaml"}))
-    assert release.get("service/web")["spec"]["clusterIP"] != "None"
+    assert release.get("statefulset/db")["spec"]["selector"]["matchLabels"] == {"app": "old"}
 
 
 @pytest.mark.both_helms
