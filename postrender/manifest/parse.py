@@ -9,17 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from sys import intern
 from typing import Any
 
-import yaml
-
-from postrender.errors import Error
 from postrender.manifest import scalars
-
-if not yaml.__with_libyaml__:
-    raise Error(
-        "this PyYAML was built without libyaml, which postrender needs; "
-        "run: python3 -m pip install --force-reinstall --only-binary=:all: PyYAML"
-    )
-from yaml._yaml import CParser
+from postrender.manifest.libyaml import CParser, yaml
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
