@@ -74,8 +74,8 @@ def find_helm_library_caller() -> str | None:
     if not _is_stdin_a_pipe():  # Helm always sends them through a pipe
         return None
     for process in _ancestors():
-        if _binary_contains(process.binary, _DEPENDS_ON_HELM):
-            is_helmfile = _binary_contains(process.binary, _IS_HELMFILE)  # it upgrades with the Helm binary
+        if _byte_after(process.binary, _DEPENDS_ON_HELM):
+            is_helmfile = _byte_after(process.binary, _IS_HELMFILE)  # it upgrades with the Helm binary
             return None if is_helmfile else os.path.basename(os.path.realpath(process.binary))
         # A wrapper script hands its own stdin on. A shell that has built a pipe does not.
         if not _has_our_stdin(process):
@@ -107,22 +107,25 @@ def _has_helms_name(path: str) -> bool:
     return bool(re.fullmatch(r"helm[-_.v0-9]*", os.path.basename(path)))
 
 
-def is_built_from_helm(path: str) -> bool:
-    """Whether the file is Helm itself, and no wrapper of it."""
-    return _binary_contains(path, _IS_HELM)
+def helm_major_version(path: str) -> int | None:
+    """The major version that the file was built from. None if it is not Helm itself, but a wrapper, for example."""
+    digit = _byte_after(path, _IS_HELM)
+    return int(digit) if digit.isdigit() else None
 
 
 def _is_helm_binary(path: str) -> bool:
     has_the_name = os.access(path, os.R_OK) and _has_helms_name(os.path.realpath(path))
-    return has_the_name or is_built_from_helm(path)
+    return has_the_name or bool(helm_major_version(path))
 
 
-def _binary_contains(path: str, line: bytes) -> bool:
+def _byte_after(path: str, line: bytes) -> bytes:
+    """The byte that follows this start of a line of build info. Empty if the file lacks the line."""
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return content.rfind(line) >= 0  # the build info is near the end
+            start = content.rfind(line)  # the build info is near the end
+            return content[start + len(line) : start + len(line) + 1] if start >= 0 else b""
     except (OSError, ValueError):  # mmap refuses an empty file
-        return False
+        return b""
 
 
 def _ancestors(parent: int | None = None) -> Iterator[Process]:

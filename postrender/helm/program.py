@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 
 from postrender.config.settings import call_timeout
 from postrender.errors import Error, MissingProgram
-from postrender.helm.caller import Caller, is_built_from_helm
+from postrender.helm.caller import Caller, helm_major_version
 from postrender.helm.command_line import CommandLine, Flag, Verb
 from postrender.kube.connection import Connection
 from postrender.kube.processes import Children
@@ -176,7 +176,8 @@ class Helm:
 
     @property
     def is_helm_3(self) -> bool:
-        return self.version[0] == 3
+        """It costs a process only if Helm is behind a wrapper."""
+        return (helm_major_version(shutil.which(self._binary) or "") or self.version[0]) == 3
 
     @property
     def settings(self) -> dict[str, str]:
@@ -291,7 +292,7 @@ def find_helm() -> str:
 def marked_as_run(program: str) -> dict[str, str]:
     """The variable by which postrender-helm can tell that postrender has called it, and through which wrappers."""
     path = os.path.realpath(shutil.which(program) or program)
-    wrappers = [os.environ.get(WRAPPERS_RUN, ""), "" if is_built_from_helm(path) else path]
+    wrappers = [os.environ.get(WRAPPERS_RUN, ""), "" if helm_major_version(path) else path]
     return {WRAPPERS_RUN: os.pathsep.join(filter(None, wrappers))}
 
 
