@@ -9,7 +9,7 @@ from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.connection import Connection
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.options import Settings
+from postrender.options import Options
 from postrender.problems import Fix
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class Context(NamedTuple):
     config: Config
-    settings: Settings
+    settings: Options
     baseline: Baseline
     revisions: Revisions
     cluster: "Cluster | None" = None  # None with no cluster in view; it connects at the first request

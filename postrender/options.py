@@ -290,8 +290,6 @@ class Options(NamedTuple):
         return Options(**values)
 
 
-Settings = Options
-
 # Each option by the name of its field, and the name of the field by each of its flags.
 OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0] for name, hint in Options.__annotations__.items() if hasattr(hint, "__metadata__")

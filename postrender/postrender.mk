@@ -21,10 +21,11 @@ _pr_check = $(if $(filter -n% --namespace% --kubeconfig% --kube-%,$(filter-out -
     $(error --force replaces objects and can lose data; use `make recreate`))
 
 _pr_helm = $(if $(filter-out helm,$(HELM)),$(call _pr_option,--helm,$(HELM)))
-# Every target gets POSTRENDER_FLAGS, but not every command takes every option.
-_pr_shared = $(if $(strip $(POSTRENDER_FLAGS)),--ignore-unused $(POSTRENDER_FLAGS))
+# For the options that several targets get, since not every command takes every option.
+_pr_shared = $(if $(strip $1),--ignore-unused $1)
 _pr_run = $(strip $(_pr_check)) $(POSTRENDER) $1 $(_pr_helm) \
-  $(call _pr_option,--namespace,$(NAMESPACE)) $(call _pr_option,--kube-context,$(KUBE_CONTEXT)) $(_pr_shared)
+  $(call _pr_option,--namespace,$(NAMESPACE)) $(call _pr_option,--kube-context,$(KUBE_CONTEXT)) \
+  $(call _pr_shared,$(POSTRENDER_FLAGS))
 _pr_with_chart = $(call _pr_run,$1 $(call _pr_required,RELEASE) $(call _pr_required,CHART)) \
   $(foreach file,$(VALUES),$(call _pr_option,--values,$(file))) $(HELM_FLAGS)
 _pr_verify = $(if $(strip $(VERIFY_FLAGS)),--verify-options=$(call _pr_quote,$(VERIFY_FLAGS)))
@@ -33,6 +34,7 @@ _pr_upgrade = $(call _pr_with_chart,upgrade) --install $1 $(UPGRADE_FLAGS) $(_pr
 # Without --server-side, Helm 4 refuses --force-conflicts for a release that Helm 3 installed.
 _pr_take_back = $(if $(filter v3.%,$(shell $(HELM) version --short)),,--server-side=true --force-conflicts)
 _pr_revision = $(if $(strip $(REVISION)),$(call _pr_quote,$(REVISION)))
+_pr_rollback = $(call _pr_run,rollback $(call _pr_required,RELEASE) $(_pr_revision))
 
 # After a bare `export`, make would expand these, and so run the checks, for the user's own targets too.
 unexport $(filter _pr_%,$(.VARIABLES))
@@ -66,7 +68,7 @@ $(call _pr_names,reconcile):
 	@$(call _pr_upgrade,$(_pr_take_back))
 
 $(call _pr_names,rollback):
-	@$(call _pr_run,rollback $(call _pr_required,RELEASE) $(_pr_revision)) $(RECREATE_FLAGS) $(ROLLBACK_FLAGS) $(_pr_verify)
+	@$(_pr_rollback) $(call _pr_shared,$(RECREATE_FLAGS)) $(ROLLBACK_FLAGS) $(_pr_verify)
 
 $(call _pr_names,verify):
 	@$(call _pr_run,verify --release=$(call _pr_required,RELEASE)) $(VERIFY_FLAGS)

@@ -104,7 +104,7 @@ def _roll_back(run: Run, target: Revision, start: Start, previous: Revision) -> 
     # --fail-on and --report are about the upgrade. They must neither stop the rollback nor lose their report to it.
     options = run.options._replace(yes=True, recreate=not run.options.forbids_recreate, fail_on=(), report=None)
     with run.using(options):
-        done = work_ahead_of_helm(run, reviewer.review, lambda *_: None, run.progress, None, names_way_back=False)
+        done = work_ahead_of_helm(run, reviewer.review, lambda *_: None, run.progress, None, names_rollback=False)
         assert done  # no review of this reviewer is blocked, and nobody is asked
         rollback = Rollback(run, command, run.release.revision(target.number), done[0], before)
         if rollback.carry_out(with_data=reviewer.with_data):

@@ -1,6 +1,6 @@
-"""The one way to a recreate, for the filter, `recreate`, `upgrade` and `rollback`.
+"""Shows the work ahead of Helm, asks, checks that the work is still what was shown, and carries it out.
 
-It shows the work, asks, checks that the work is still what was shown, and carries it out.
+The filter, `recreate`, `upgrade` and `rollback` all recreate through this step.
 """
 
 import os
@@ -23,7 +23,7 @@ def work_ahead_of_helm(
     say: Callable[[str], None],
     question: str | None,
     reviewed: Reviewed | None = None,
-    names_way_back: bool = True,
+    names_rollback: bool = True,
     asks_without_work: bool = False,
 ) -> Reviewed | None:
     """Returns the review whose work was done, or None if it is blocked or the user has declined.
@@ -55,7 +55,7 @@ def work_ahead_of_helm(
             run.tell(notices(result, quiet=True, what_has_changed=run.what_has_changed))
             return None
     if work:
-        if names_way_back and (good := run.release.last_good()):
+        if names_rollback and (good := run.release.last_good()):
             say(f"`helm rollback` cannot undo a recreate. The way back is: {rollback_command(run, good.number)}")
         run.has_recreated = True
         _recreator(run, result, say).carry_out(work, run.options.timeout)

@@ -22,7 +22,7 @@ from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import Object, get_int, get_list, get_map, get_text, is_within
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stored_fields import TYPED_GROUPS
-from postrender.options import Settings
+from postrender.options import Options
 
 
 class DriftType(Enum):
@@ -245,7 +245,7 @@ def check_leftovers(baseline: Baseline, config: Config, cluster: Cluster) -> lis
 
 
 def check_config(
-    revision: Revision, config: Config, cluster: Cluster, settings: Settings
+    revision: Revision, config: Config, cluster: Cluster, settings: Options
 ) -> Iterator[Drift | Unchecked]:
     """Checks that the checksums still stand for all the config that the pods read."""
     hmac_key = settings.hmac_key

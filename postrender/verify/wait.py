@@ -18,7 +18,7 @@ from postrender.manifest.as_stored import missing_fields
 from postrender.manifest.pointer import is_within
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
-from postrender.options import Settings
+from postrender.options import Options
 from postrender.redact.redactor import Redactor
 from postrender.verify.drift import Drift, DriftType, Unchecked, check_config, check_leftovers, check_objects
 from postrender.verify.rollouts import Rollout, Target, read_rollouts, targets_in
@@ -96,7 +96,7 @@ class Before:
 class Verifier:
     """Checks the latest revision of a release against the cluster."""
 
-    def __init__(self, release: Release, cluster: Cluster, config: Config, settings: Settings) -> None:
+    def __init__(self, release: Release, cluster: Cluster, config: Config, settings: Options) -> None:
         self._release = release
         self._revision = release.installed()
         self._owner = Owner(release.name, release.namespace)

@@ -4,7 +4,7 @@ from pathlib import Path
 from secrets import token_urlsafe
 
 import pytest
-from support.commands import POSTRENDER, eventually, ok, run, text_of
+from support.commands import POSTRENDER, eventually, ok, on_terminal, run, text_of, write_program
 from support.objects import asking, binding, configmap, obj, secret, service, statefulset, workload
 from support.recreating import RECREATE, app, assert_tidy, settle, uids
 
@@ -35,6 +35,19 @@ def test_only_a_real_upgrade_with_the_option_writes(release, relay):
         assert_stops(release, result, "acts only under a `helm upgrade`")
     ok(release.upgrade(OLD, args=RECREATE, env=relay.env))
     assert [request for request in relay.from_postrender if request.is_write] == []
+
+
+def test_a_yes_covers_only_the_work_that_was_shown(release):
+    ok(release.upgrade([service()]))
+    # Helm's second read of the release comes after the answer. Someone replaces the Service just before it.
+    kubectl = f"kubectl -n {release.namespace}"
+    replace = f"{kubectl} get service/web -o json >web.json && {kubectl} replace --force -f web.json >&2"
+    script = f'if [ "$1" = get ]; then mkdir read 2>/dev/null || {{ {replace}; }}; fi; exec helm "$@"'
+    command = (POSTRENDER, "recreate", "--release=rel", "-n", release.namespace)
+    command += (f"--helm={write_program('wrapper', script)}",)
+    code, screen = on_terminal(*command, stdin=text_of([service(clusterIP="None")]), typed="y\n")
+    assert code == 2 and "no longer what was shown" in screen
+    assert release.get("service/web")["spec"]["clusterIP"] != "None"
 
 
 def test_a_deployment_and_a_secret_keep_their_names_unless_a_strategy_says_otherwise(release):

@@ -142,9 +142,10 @@ def test_no_value_is_printed(helm):
         ("upgrade 'VERIFY_FLAGS=--timeout 1m'", "upgrade rel chart --install '--verify-options=--timeout 1m'"),
         ("plan UPGRADE_FLAGS=--atomic PLAN_FLAGS=--diff", "plan rel chart --install --atomic --diff"),
         ("template 'HELM=helm secrets' UPGRADE_FLAGS=--wait", "template rel chart '--helm=helm secrets'"),
+        ("template POSTRENDER_FLAGS=--set=a=1,b=2", "template rel chart --ignore-unused --set=a=1,b=2"),
         ("recreate RECREATE_FLAGS=--yes", "upgrade rel chart --install --recreate --ask --yes"),
         ("rollback CHART= HELM_FLAGS=--version=1 ROLLBACK_FLAGS=--wait", "rollback rel --wait"),
-        ("rollback REVISION=4 NAMESPACE=a RECREATE_FLAGS=--yes", "rollback rel 4 --namespace=a --yes"),
+        ("rollback REVISION=4 NAMESPACE=a RECREATE_FLAGS=--yes", "rollback rel 4 --namespace=a --ignore-unused --yes"),
         (
             "verify CHART= POSTRENDER_FLAGS=--yes VERIFY_FLAGS=-ojson",
             "verify --release=rel --ignore-unused --yes -ojson",

@@ -25,7 +25,7 @@ from postrender.config.load import Config
 from postrender.filters.bypassed import undone_work
 from postrender.manifest.line_diff import Lines, unified_diff
 from postrender.manifest.stream import Stream
-from postrender.options import Settings
+from postrender.options import Options
 
 FILENAME = "postrenderer.helm.sh/postrender-filename"
 
@@ -224,7 +224,7 @@ def test_the_work_that_plain_helm_undid_is_named_but_not_what_left_the_chart():
     earlier = Stream(text_of(rendered(chart, "--profile=k0s", previous=[binding()])))
 
     def undone(later):
-        return undone_work(earlier, Stream(text_of(later)), "shop", Config({}, []), Settings())
+        return undone_work(earlier, Stream(text_of(later)), "shop", Config({}, []), Options())
 
     checksums, names, paths = undone(chart)
     assert ("Deployment/web" in checksums, "RoleBinding/access" in names, "Deployment/agent" in paths) == (True,) * 3

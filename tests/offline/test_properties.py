@@ -18,7 +18,7 @@ from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest import rewrite
 from postrender.manifest.parse import parse
 from postrender.manifest.stream import Stream
-from postrender.options import Settings
+from postrender.options import Options
 from postrender.review import review
 
 
@@ -28,7 +28,7 @@ def exactly(value):
 
 def post_render(text):
     stream = Stream(text)
-    result, _ = review(stream, Context(Config({}, []), Settings(), Baseline(""), Revisions(Baseline(""), stream)))
+    result, _ = review(stream, Context(Config({}, []), Options(), Baseline(""), Revisions(Baseline(""), stream)))
     return "".join(result.stream.render())
 
 

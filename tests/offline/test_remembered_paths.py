@@ -24,7 +24,7 @@ from postrender.errors import Error
 from postrender.filters.hostpaths.rewrite import rewrite_host_paths
 from postrender.helm.revisions import Baseline, Revisions
 from postrender.manifest.stream import Stream
-from postrender.options import Settings
+from postrender.options import Options
 from postrender.problems import Problem
 
 
@@ -35,7 +35,7 @@ def upgrade(chart, options="", rules=(), deployed=None, failed=(), found=None):
     baseline = Baseline("shop", deployed=old, failed=tuple(Stream(text_of(each)) for each in failed))
     config = Config({"hostPaths": list(rules)}, options.split())
     revisions = Revisions(baseline, stream)
-    said = rewrite_host_paths(stream, Context(config, Settings(), baseline, revisions))
+    said = rewrite_host_paths(stream, Context(config, Options(), baseline, revisions))
     if found is not None:
         found += said
     return load("".join(stream.render()))

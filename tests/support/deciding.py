@@ -10,7 +10,7 @@ from postrender.helm.revisions import Baseline, Revisions
 from postrender.kube.errors import ApiError
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
-from postrender.options import Settings
+from postrender.options import Options
 from support.commands import text_of
 
 
@@ -25,7 +25,7 @@ def scene(old, new, *helm_flags, is_live=False, others=(), **settings):
     baseline = Baseline("shop", "revision 1", deployed, "rel")
     line = CommandLine(["upgrade", "rel", "chart", *helm_flags])
     revisions = Revisions(baseline, stream)
-    context = Context(Config({}, []), Settings(**settings), baseline, revisions, helm_line=line)
+    context = Context(Config({}, []), Options(**settings), baseline, revisions, helm_line=line)
     if not is_live:
         return stream, context
     live = {Resource(each).ref: Resource(each) for each in [*old, *others]}
