@@ -196,17 +196,17 @@ class Command:
         namespace = self._namespace_in(options)
         selectors = [value for option, value in options if option in ("-l", "--selector")]
         has_variable = any("$" in word.text or "`" in word.text for word in words + selectors)
-        if namespace is None or has_variable or verb.text in _VERBS_THAT_CREATE or not words:
+        if namespace is None or has_variable or verb.text in _VERBS_THAT_CREATE:
             return None
         if verb.text == "wait-for" and (len(words) > 2 or any(each not in _WAITER_OPTIONS for each, _ in options)):
             return None
 
         names = []
-        if "/" in words[0].text:
+        if words and "/" in words[0].text:
             for word in words:
                 kind = word.text.partition("/")[0]
                 names.append((kind, word.after(len(kind) + 1).unquoted()))
-        elif "," not in words[0].text:
+        elif words and "," not in words[0].text:
             names = [(words[0].text, word) for word in words[1:]]
         for selector in selectors:
             labels = list(_JOB_NAME_LABEL.finditer(selector.text))
