@@ -2,11 +2,12 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 import yaml
-from support.commands import ROOT, example, examples, is_shown_as, ok, run, text_of, write_program
+from support.commands import ROOT, TOOLS, example, examples, is_shown_as, ok, run, text_of, write_program
 from support.recreating import uids
 from support.storage import bind, storage_class
 
@@ -26,6 +27,22 @@ def test_the_guides_ci_step_posts_the_plan(release):
     env = {"HELM_NAMESPACE": release.namespace, "PR": 1, "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
     ok(run("bash", "-ec", step["run"], env=env))
     assert "`Deployment/web`" in Path("posted.md").read_text()
+
+
+@pytest.mark.long
+def test_the_helmfile_example_and_its_ci_step_work(release):
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("testdata").symlink_to(ROOT / "testdata")
+    recipe = Path("examples/helmfile/helmfile.yaml")
+    recipe.write_text(recipe.read_text().replace("namespace: prod", f"namespace: {release.namespace}"))
+    folders = [str(write_program("gh", 'cp "$5" posted.md').parent), f"{TOOLS}/helmfile/bin", os.environ["PATH"]]
+    env = {"PR": 1, "PATH": os.pathsep.join(folders)}
+
+    (step,) = yaml.safe_load(example("docs/helmfile.md", "yaml", "gh pr comment"))
+    ok(run("bash", "-ec", step["run"], env=env, cwd=recipe.parent))
+    assert "`Deployment/web`" in (recipe.parent / "posted.md").read_text()
+    ok(run("sh", "-ec", example("docs/helmfile.md", "sh", "helmfile apply"), env=env))
+    assert release.names("deployments") == ["login", "web"]
 
 
 def test_the_guides_tasks_print_what_the_manual_shows(release):
