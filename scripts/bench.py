@@ -68,6 +68,13 @@ def long_commands(words):
     return workload(pod=pod_spec(*containers))
 
 
+def selected_apps(apps, key):
+    """Each app is a Deployment and a Service, whose selectors have this key."""
+    labels = {f"app-{number}": {key: f"app-{number}", "release": "bench"} for number in range(apps)}
+    pairs = ((workload(name=name, labels=each), service(name, selector=each)) for name, each in labels.items())
+    return text_of([each for pair in pairs for each in pair])
+
+
 def measure(command, text, code=0):
     """Seconds, and peak megabytes. A small process runs it, since a child's peak counts its parent's size."""
     probe = (
@@ -127,7 +134,7 @@ def growth():
         print(f"| {apps * 4} objects, {len(text) / 1e6:.1f} MB |", *(f"{s:.1f} s, {mb:.0f} MB |" for s, mb in cells))
 
 
-def shapes(list_apps=(200, 800), readers=(125, 500), command_words=(10_000, 40_000)):
+def shapes(list_apps=(200, 800), readers=(125, 500), command_words=(10_000, 40_000), held_apps=(200, 800)):
     """Inputs on which a careless pass is quadratic: four times the size should take four times as long, not sixteen."""
     print("\n| Shape | Takes |\n|---|---|")
     for apps in list_apps:
@@ -135,6 +142,10 @@ def shapes(list_apps=(200, 800), readers=(125, 500), command_words=(10_000, 40_0
         Path("same.yaml").write_text(text)
         seconds, megabytes = measure([POSTRENDER, "--previous=same.yaml"], text)
         print(f"| One `List` of {apps} apps, `--previous`, unchanged | {seconds:.1f} s, {megabytes:.0f} MB |")
+    for apps in held_apps:
+        Path("old.yaml").write_text(selected_apps(apps, "app"))
+        seconds, megabytes = measure([POSTRENDER, "--previous=old.yaml"], selected_apps(apps, "name"))
+        print(f"| {2 * apps} objects whose selectors are held | {seconds:.1f} s, {megabytes:.0f} MB |")
     for count in readers:
         seconds, megabytes = measure([POSTRENDER, "--offline"], shared_paths(2 * count, count))
         print(f"| {2 * count} paths in one ConfigMap, {count} readers | {seconds:.1f} s, {megabytes:.0f} MB |")

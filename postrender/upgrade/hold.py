@@ -33,6 +33,7 @@ from postrender.upgrade.held_selectors import HeldSelectors
 from postrender.upgrade.immutable_fields import Change, claim_templates, comparable, shown_changes
 from postrender.upgrade.invariants.needs import deletable_config, needs_of_pods, still_exists
 from postrender.upgrade.invariants.result import Result, consent
+from postrender.upgrade.invariants.traffic import without_nulls
 from postrender.upgrade.model import SELECTOR, Hold, Record
 
 _FIELDS_STAY = "the deployed values stay, as these fields are immutable"
@@ -127,7 +128,8 @@ def keep_replicas(result: Result) -> Iterator[Hold]:
     scaled = _autoscaled(result, {each.resource.namespace for each in counts}) if counts else set()
     for workload, count in counts.items():
         resource, pointer = workload.resource, workload.rule.replicas
-        if (resource.namespace or context.namespace, resource.kind, resource.name) in scaled:
+        names = {resource.chart_name, *(old.name for old in context.revisions.versions(resource))}
+        if any((resource.namespace or context.namespace, resource.kind, name) in scaled for name in names):
             message = "it keeps its live number of pods, which Helm would set to 1 until its autoscaler next acts"
             yield Hold(resource, {pointer: count}, message, (changed_field(pointer, count, None),))
 
@@ -179,8 +181,9 @@ def keep_needed_config(result: Result) -> Iterator[Hold]:
     for old in config:
         if not (old in needs or old in stays) or not (current := still_exists(result, old)):
             continue
-        # Helm 3 has to run again to show its hooks, which is not worth it each time for an object that is kept.
-        hook = result.hook_in_place_of(old) if old.label in stored_hooks or not old.is_kept_for_pods else None
+        # Helm 3 has to run again to show its hooks, so that waits for a sign that one has taken the object's place.
+        has_left_its_readers = old in needs and needs[old].outlasts_rollout and not old.is_kept_for_pods
+        hook = result.hook_in_place_of(old) if has_left_its_readers or old.label in stored_hooks else None
         kept = result.stream.append(_copy_to_keep(hook) if hook else _with_live_data(_copy_to_keep(old), current))
         why = needs[old].reason if old in needs else "this upgrade changes nothing else"
         message = (
@@ -192,7 +195,7 @@ def keep_needed_config(result: Result) -> Iterator[Hold]:
 
 def _copy_to_keep(resource: Resource) -> Object:
     """If it is a hook, the copy is an ordinary object with the hook's content."""
-    data = deepcopy(resource.data)
+    data = without_nulls(resource.data)
     annotations = {
         key: value
         for key, value in resource.annotations.items()

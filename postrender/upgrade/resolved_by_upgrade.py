@@ -135,7 +135,7 @@ class ResolvedByUpgrade:
                 return None
         if self._programs:
             names = listed(hook.label for hook in self._programs)
-            return f"{names} runs first, but nothing shows that it corrects this; if it does, leave the object to Helm"
+            return f"nothing shows that a hook ({names}) corrects this first; if one does, leave the object to Helm"
         if self._context.hooks and self._context.hooks.rendered is None:
             return "Helm 3 does not show the chart's hooks; if one corrects this, leave the object to Helm"
         return None

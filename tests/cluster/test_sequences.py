@@ -1,6 +1,6 @@
 """Seeded, random sequences of upgrades, failures, kills and rollbacks, also on an unwell cluster.
 
-`make fuzz` runs many long ones.
+The invariants of the release are checked after each step. `make fuzz` runs many long ones.
 """
 
 import os
@@ -23,8 +23,12 @@ from support.recreating import (
     settle,
     uids,
 )
+from support.release import is_ready
 
-SEEDS, STEPS = (range(8), 24) if os.environ.get("POSTRENDER_FUZZ") else (range(1), 6)
+from postrender.manifest.pods import selects
+from postrender.manifest.pointer import find, get
+
+SEEDS, STEPS = (range(8), 24) if os.environ.get("POSTRENDER_FUZZ") else (range(1), 7)
 POLICIES = [
     ("pods", "UPDATE", "false"),
     ("pods", "UPDATE", "request.dryRun || object.metadata.labels == oldObject.metadata.labels"),
@@ -33,30 +37,85 @@ POLICIES = [
 ]
 
 
-def random_chart(chance):
-    def labels(name):
-        return {chance.choice(["app", "name"]): f"{name}-{chance.randrange(2)}"}
+LASTING = "pvc,services,pdb,networkpolicies"
+# Each selector, with the workload that it means and the fewest ready pods that it may have.
+SELECTORS = [
+    ("services", "web", "/spec/selector", "web", 1),
+    ("services", "db", "/spec/selector", "db", 1),
+    ("poddisruptionbudgets", "db", "/spec/selector", "db", 2),
+    ("networkpolicies", "allow", "/spec/podSelector", "web", 1),
+    ("networkpolicies", "allow", "/spec/ingress/*/from/*/podSelector", "web", 1),
+]
 
-    web, db, pod = labels("web"), labels("db"), reading(image=f"app:{chance.randrange(2)}")
-    claims, peers = [claim_template(size=chance.choice(["1Gi", "2Gi"]))], chance.choice(["db", "db", "peers"])
+
+def random_chart(chance, like=None):
+    """With `like`, the live workloads by name, it changes no immutable field but the keys of their selectors."""
+
+    def labels(name):
+        if not like:
+            return {chance.choice(["app", "name"]): f"{name}-{chance.randrange(2)}"}
+        value = next(iter(like[name]["spec"]["selector"]["matchLabels"].values()))
+        return dict.fromkeys(chance.choice([["app"], ["name"], ["app", "tier"], ["name", "part"]]), value)
+
+    web, db, settings = labels("web"), labels("db"), f"settings-{chance.randrange(2)}"
+    pod = reading(settings, image=f"app:{chance.randrange(2)}")
+    size, peers = chance.choice(["1Gi", "2Gi"]), chance.choice(["db", "db", "peers"])
+    if like:
+        size = get(like["db"], "/spec/volumeClaimTemplates/0/spec/resources/requests/storage")
+        peers = like["db"]["spec"]["serviceName"]
+    policy = network_policy(web)
+    if chance.randrange(2):
+        policy["spec"]["ingress"].insert(0, {"from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]})
     return [
-        configmap(data={"a": str(chance.randrange(2))}),
+        configmap(settings, {"a": str(chance.randrange(2))}),
         service("web", selector=web),
         service("db", selector=db),
         budget(db),
-        network_policy(web),
+        policy,
         workload(labels=web, pod=pod, replicas=2),
-        statefulset(claims, labels=db, pod=pod, replicas=3, serviceName=peers),
+        statefulset([claim_template(size=size)], labels=db, pod=pod, replicas=3, serviceName=peers),
     ]
+
+
+def assert_traffic(state):
+    """Each selector has enough ready pods of its own workload, and no others."""
+    ready = {name: pod["metadata"]["labels"] for name, pod in state["pods"].items() if is_ready(pod)}
+    for kind, name, pattern, meant, fewest in SELECTORS:
+        selectors = [selector for _, selector in find(state[kind][name], pattern)]
+        selected = [pod for pod, labels in ready.items() if any(selects(each, labels) for each in selectors)]
+        assert len(selected) >= fewest and all(pod.startswith(meant) for pod in selected), (kind, selectors, ready)
+
+
+def assert_pods_have_their_config(release):
+    pods = release.ready_pods()
+    needed = {name for pod in pods for _, name in find(pod, "/spec/containers/*/envFrom/*/configMapRef/name")}
+    assert needed <= set(release.names("configmaps"))
 
 
 class Sequence:
     def __init__(self, release, relay, chance):
         self.release, self.relay, self.chance, self.deployed = release, relay, chance, []
+        self.may_differ_from_release = False
 
     def upgrade(self):
-        ok(self.release.upgrade(random_chart(self.chance), "--history-max=0", args=RECREATE))
+        self.upgrade_to(random_chart(self.chance), RECREATE)
+
+    def upgrade_with_defaults(self):
+        """New keys in the selectors need no option, and the same upgrade again changes nothing."""
+        if self.release.history()[-1] != "deployed" or self.may_differ_from_release:
+            self.upgrade()
+        live = {each["metadata"]["name"]: each for each in self.release.get("deployments,statefulsets")}
+        chart = random_chart(self.chance, like=live)
+        self.upgrade_to(chart)
+        manifest = self.release.manifest()
+        self.upgrade_to(chart)
+        assert self.release.manifest() == manifest
+
+    def upgrade_to(self, chart, args=()):
+        ok(self.release.upgrade(chart, "--history-max=0", args=args))
+        assert_pods_have_their_config(self.release)  # the old pods still run
         self.deployed.append(self.release.revisions())
+        self.may_differ_from_release = False
         settle(self.release)
 
     def fail_in_a_hook(self):
@@ -100,6 +159,7 @@ class Sequence:
         self.release.await_pods(5)
 
     def get_killed(self):
+        self.may_differ_from_release = True
         killed_recreate(self.release, self.relay, random_chart(self.chance), nth=self.chance.randrange(1, 40))
 
     def roll_back(self):
@@ -109,22 +169,20 @@ class Sequence:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_no_sequence_loses_an_object_breaks_a_budget_or_leaves_a_service_without_pods(
-    release, relay, helm, seed, monkeypatch
-):
+def test_every_step_keeps_the_traffic_the_claims_and_what_pods_need(release, relay, helm, seed, monkeypatch):
     monkeypatch.setenv(*next(iter(SHORT_LOCK.items())))
     chance = random.Random(f"{helm} {seed}")
     sequence = Sequence(release, relay, chance)
     sequence.upgrade()
-    lasting = uids(release.get("pvc,services,configmaps,pdb,networkpolicies"))
+    lasting = uids(release.get(LASTING))
     actions = [sequence.upgrade, sequence.fail_in_a_hook, sequence.get_killed, sequence.roll_back]
-    actions += [sequence.upgrade_with_a_pod_down, sequence.upgrade_under_a_policy]
+    actions += [sequence.upgrade_with_a_pod_down, sequence.upgrade_under_a_policy, sequence.upgrade_with_defaults]
     for action in [*chance.sample(actions * (STEPS // len(actions)), STEPS), sequence.upgrade]:
         print(action.__name__)
         with recording(release, "networkpolicies", "poddisruptionbudgets") as history:
             action()
-        assert min(map(history.fewest_endpoints, ["web", "db"])) >= 1
-        assert history.fewest_selected("networkpolicies", "allow", "/spec/podSelector") >= 1
-        assert history.fewest_selected("poddisruptionbudgets", "db", "/spec/selector") >= 2
+        for state in history.states():
+            assert_traffic(state)
+        assert_pods_have_their_config(release)
+        assert uids(release.get(LASTING)) == lasting
     assert_tidy(release)
-    assert uids(release.get("pvc,services,configmaps,pdb,networkpolicies")) == lasting

@@ -103,6 +103,7 @@ def _is_deleted(result: Result, old: Resource, current: Resource | None) -> bool
 
 def _lost_with_deleted_objects(result: Result) -> Iterator[Problem]:
     deleted = result.deleted()
+    dropped = {old.label for old in result.dropped()}
     owned_claims = _claims_by_owner(result, deleted)
     for old in deleted:
         if not (old.kind in _KINDS_WITH_DATA or old in owned_claims):
@@ -112,17 +113,19 @@ def _lost_with_deleted_objects(result: Result) -> Iterator[Problem]:
             continue
         if loss := _loss(result, current, owned_claims.get(old, [])):
             fixes = (keep_command(old, result.context), consent(old, _LET_GO))
-            message = f"the chart no longer has it, so Helm would delete it, and {loss}"
+            why = "the chart no longer has it" if old.label in dropped else "it gets another name"
+            message = f"{why}, so Helm would delete it, and {loss}"
             yield Problem(old, message, fixes=fixes, cause=Cause.DATA_LOSS)
 
 
 def _lost_with_hooks(result: Result) -> Iterator[Problem]:
     """Helm deletes a hook before it creates it again, whatever its resource policy. It never deletes a CRD."""
     kinds = _KINDS_WITH_DATA - {"CustomResourceDefinition"}
-    latest = result.context.baseline.latest
+    if not (latest := result.context.baseline.latest):
+        return
     # Helm 3 has to run again to show its hooks, so that waits for a sign that one of them may hold data.
-    in_view = [*result.stream.select(kinds), *(latest.hooks.select(kinds) if latest else ())]
-    if not (latest and (any(each.hooks for each in in_view) or any(old.kind in kinds for old in result.dropped()))):
+    were_hooks = (each for stream in (result.stream, latest.hooks) for each in stream.select(kinds) if each.hooks)
+    if not (result.context.is_rollback or any(were_hooks) or any(old.kind in kinds for old in result.dropped())):
         return
     for hook in result.hooks(kinds):
         policies = str(hook.annotations.get("helm.sh/hook-delete-policy") or "before-hook-creation").lower()

@@ -1,6 +1,5 @@
 """The release as Helm will leave it: what Helm sends, deletes and runs as hooks, beside the live pods and claims."""
 
-from collections.abc import Container
 from functools import cached_property
 
 from postrender.config.load import Workload
@@ -58,10 +57,10 @@ class Result:
         old = self.context.revisions.upgraded_from.find(resource)
         return isinstance(self.review.record(resource).answer, Immutable) or bool(old and old.name != resource.name)
 
-    def hooks(self, kinds: Container[str]) -> list[Resource]:
+    def hooks(self, kinds: set[str]) -> list[Resource]:
         """The hooks of these kinds that Helm runs. Under Helm 3 this may run Helm once more."""
         release = self.context.live
-        if self.is_uninstall or (release and release.line.is_on(Flag.NO_HOOKS)):
+        if not kinds or self.is_uninstall or (release and release.line.is_on(Flag.NO_HOOKS)):
             return []
         hooks = self.context.hooks.rendered if self.context.hooks else self.stream.select(kinds)
         verb = "rollback" if self.context.is_rollback else "upgrade"

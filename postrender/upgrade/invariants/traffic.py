@@ -6,6 +6,7 @@ The chart *means* the pods that its own selector selects among its own pod templ
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 from postrender.config.kinds import POD_SELECTORS
@@ -14,7 +15,7 @@ from postrender.config.rules import Strategy
 from postrender.findings import changed_field
 from postrender.helm.ownership import is_kept
 from postrender.kube.pod_selectors import PodSelector, pod_selectors
-from postrender.kube.pods import is_ready
+from postrender.kube.pods import controller_of, is_ready
 from postrender.manifest.pods import Term, selects, terms
 from postrender.manifest.pointer import Object, get, get_map
 from postrender.manifest.resource import Resource
@@ -198,7 +199,10 @@ class Traffic:
         """What the object has had in this role, the deployed value first. A policy's rules may have moved."""
         versions = self._versions(place)
         if not versions:  # it may take the place of an object that the chart drops
-            versions = self._dropped.get((place.resource.kind, self.namespace_of(place)), [])
+            labels = (each for template in self.meant_by(place) for each in self._stored_labels[template])
+            kind = (place.resource.kind, self.namespace_of(place))
+            found = (self._dropped.get((*kind, key, str(value)), ()) for each in labels for key, value in each.items())
+            versions = list(dict.fromkeys(chain(*found)))
         elif live := self._context.live_version(place.resource):
             versions.append(live)
         return [selector for version in versions for selector in self.selectors_in(version, place)]
@@ -220,10 +224,15 @@ class Traffic:
         return {hook.label: hook for hook in latest.hooks.everything()} if latest else {}
 
     @cached_property
-    def _dropped(self) -> dict[tuple[str, str], list[Resource]]:
-        found: dict[tuple[str, str], list[Resource]] = {}
+    def _dropped(self) -> dict[tuple[str, str, str, str], list[Resource]]:
+        """The objects that the chart drops, by kind, namespace and a label that one of their selectors asks for."""
+        found: dict[tuple[str, str, str, str], list[Resource]] = {}
         for old in self._result.dropped():
-            found.setdefault((old.kind, old.namespace or self._context.namespace), []).append(old)
+            for selector in pod_selectors(old, ""):
+                if term := self._templates.rarest(self._template_terms(selector.selector)):
+                    for value in term.values:
+                        key = (old.kind, old.namespace or self._context.namespace, term.key, value)
+                        found.setdefault(key, []).append(old)
         return found
 
     # Where these values would select other pods than the chart means.
@@ -265,7 +274,8 @@ class Traffic:
         if namespace not in self._outside:
             self._outside[namespace] = _ByLabel()
             for pod in filter(is_ready, (self._result.pods(namespace) or {}).get(None, ())):
-                self._outside[namespace].add(pod, pod.labels)
+                if controller_of(pod).get("kind") != "Job":  # it may be a hook, and will soon be gone
+                    self._outside[namespace].add(pod, pod.labels)
         return self._outside[namespace]
 
 
