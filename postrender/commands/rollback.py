@@ -8,12 +8,13 @@ from postrender.commands.consent import has_someone_to_ask, target_of, work_ahea
 from postrender.commands.filter import post_render, tell_findings, write_report_if_asked
 from postrender.commands.inputs import Reviewed, context_for
 from postrender.commands.recreate import work_summary
-from postrender.commands.verify import check_verify_options, look_before, verify_release
+from postrender.commands.verify import Start, check_verify_options, look_before, verify_release
 from postrender.config.settings import ServerSide
 from postrender.errors import Error
 from postrender.filters.checksums.rolls import readers_left_stale
 from postrender.helm.command_line import CommandLine, Flag, Verb
 from postrender.helm.revisions import Revision, Status
+from postrender.manifest.pointer import get
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
 from postrender.recreate.plan import Work
@@ -24,12 +25,14 @@ from postrender.upgrade.model import Review
 from postrender.verify.wait import Before
 
 _SECONDS_BETWEEN_LOOKS = 2
+_WHEN_SCALED = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled"
 
 
 def rollback(run: Run) -> int:
     check_verify_options(run)
     run.follow(run.helm_command.as_command(Verb.UPGRADE.value))
-    target = _choose_target(run)
+    start = look_before(run)
+    target = _choose_target(run, start)
     command = run.helm_command.as_command("rollback", run.release.name, str(target.number))
     # A flag that Helm does not know must not come to light after a recreate.
     dry_run = command.with_flags(["--dry-run" if run.helm.is_helm_3 else "--dry-run=client"])
@@ -43,7 +46,7 @@ def rollback(run: Run) -> int:
 
     # A rollback to the latest revision is asked for to undo drift, so it answers for all of that.
     is_repeat = target.number == run.release.installed().number
-    before = Before([], run.namespace) if is_repeat else look_before(run).before
+    before = Before([], run.namespace) if is_repeat else start.before
     question = None if run.options.yes else f"Roll back {target_of(run)}?"
     done = work_ahead_of_helm(
         run, review_now, partial(_show, run), run.say, question, asks_without_work=has_someone_to_ask()
@@ -72,13 +75,13 @@ def review_rollback(run: Run, number: int) -> Reviewed:
     return review(target.manifest, context_for(run, target.manifest, is_rollback=True, hooks=target.hooks))
 
 
-def _choose_target(run: Run) -> Revision:
+def _choose_target(run: Run, start: Start) -> Revision:
     release = run.release
     latest = release.installed()
     if number := run.options.revision:
         target = release.revision(number)
         about = "whose rollout was never seen to finish" if target.ran is False else f"which is {target.status.value}"
-    elif good := release.last_good(below=None if latest.status is Status.UNINSTALLED else latest.number):
+    elif good := release.last_good(None if latest.status is Status.UNINSTALLED else latest.number, start.learned):
         target, about = good, "the last one that ran and was not rolled back"
     else:
         raise Error(f"release {release.where} has no good revision before {latest.number}; name the one to go back to")
@@ -116,6 +119,7 @@ class Rollback:
             has_succeeded, is_whole = self._run_helm_until_it_knows_all_objects()
             refused = [] if has_succeeded else self._named_in_failure(list(self._review.ignored))
             if not (has_succeeded or refused or self._has_only_timed_out()):
+                writer.replace_stuck_pods(has_helm_finished=False)
                 return 1
             # Helm starts from the latest revision alone, although failed ones may have left their own work.
             manifests = self._baseline.streams
@@ -133,19 +137,15 @@ class Rollback:
 
     def _protect(self, with_data: list[Resource]) -> list[Resource]:
         """Scales down the StatefulSets among the objects, and returns the others, which Helm must not delete."""
-        dropped = []
+        in_target = self._review.stream.sent_by_helm()
         for resource in with_data:
-            if resource not in self._review.stream.sent_by_helm():
-                dropped.append(resource)
-                self._stays(
-                    resource, "only the failed revision has it, but it may hold data, so it stays, outside the release"
-                )
-            elif resource.kind == "StatefulSet":
+            if resource not in in_target:
+                why = "only the failed revision has it, but it may hold data or pods may need it"
+                self._stays(resource, f"{why}, so it stays, outside the release")
+            elif get(resource.data, _WHEN_SCALED) == "Delete":
                 self._writer.scale_down_keeping_claims(resource, self._run.options.timeout)
-                self._stays(
-                    resource, "the claims of the pods that the failed revision added stay", f"claims of {resource.ref}"
-                )
-        return dropped
+                self._stays(resource, "the claims of the added pods stay", f"the claims of {resource.ref}")
+        return [resource for resource in with_data if resource not in in_target]
 
     def _run_helm_until_it_knows_all_objects(self) -> tuple[bool, bool]:
         """Returns whether Helm has succeeded, and whether it compared the target with the latest revision in that run.
@@ -170,9 +170,8 @@ class Rollback:
         run = self._run
         run.progress(f"running {self._command}")
         helm = run.helm.launch(self._command, shows_stdout=not run.is_atomic)
-        while not helm.has_ended(
-            within_seconds=_SECONDS_BETWEEN_LOOKS
-        ):  # with --wait, Helm would wait for them in vain
+        # With --wait, Helm would wait for the stuck pods in vain.
+        while not helm.has_ended(within_seconds=_SECONDS_BETWEEN_LOOKS):
             self._writer.replace_stuck_pods(has_helm_finished=False)
         has_succeeded = helm.succeeds()
         run.reload()
@@ -199,7 +198,7 @@ class Rollback:
             self._run.tell("postrender: warning: Helm has not run the post-rollback hooks\n")
         for resource in self._writer.delete_additions(manifests, self._review.deleted):
             command = self._review.context.delete_command(resource)
-            self._stays(resource, f"only a later revision has it, but it may hold data, so it stays\n    > {command}")
+            self._stays(resource, f"only a later revision has it, but it may hold data or be needed\n    > {command}")
 
     def _undo_fields(self, manifests: list[Stream]) -> None:
         if not applies_server_side(self._command, self._target):

@@ -71,9 +71,9 @@ def _upgrade_and_verify(run: Run, attempt: Attempt) -> int:
         waits = " and waits until they are ready" if attempt.line.is_on(Flag.WAIT) else ""
         run.progress(f"Helm applies the manifests{waits}")
         attempt.helm_has_succeeded = helm.process.succeeds()
-    if start.latest and start.latest_ran not in (None, start.latest.ran):
-        # Only now, since Helm has just written the labels that it had read at its start.
-        remember_run(run, start.latest.number, bool(start.latest_ran))
+    # Only now, since Helm has just written the labels that it had read at its start.
+    for number, ran in start.learned.items():
+        remember_run(run, number, ran)
     if not attempt.helm_has_succeeded:
         return 1
     return verify_release(run, start.before, start.latest.number + 1 if start.latest else None)

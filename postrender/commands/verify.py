@@ -23,8 +23,8 @@ class Start(NamedTuple):
     """A release just before an upgrade or a rollback."""
 
     before: Before
+    learned: dict[int, bool]  # whether some revisions ran, as the rollouts show and their labels do not
     latest: Revision | None = None  # None before an install
-    latest_ran: bool | None = None  # by what is stored, and by a look at its rollouts
     last_good: Revision | None = None
     deployed: Revision | None = None  # the last one that Helm has applied without an error
 
@@ -37,16 +37,16 @@ def look_before(run: Run) -> Start:
     """Call it before the first write. Its result tells what the command should change, and where to go back to."""
     release = run.release
     if not (latest := release.latest):
-        return Start(Before([], run.namespace))
-    rollouts, ran = [], latest.ran
+        return Start(Before([], run.namespace), {})
+    rollouts, learned = [], {}
     with suppress(Error):  # the command's own checks meet the same error, and tell of it
         verifier = Verifier(release, run.cluster, run.config, run.options)
         rollouts = verifier.rollouts()
-        ran = verifier.has_run(rollouts)
-    good = release.last_good(latest_ran=ran)
+        learned = verifier.learn_what_ran(rollouts)
+    good = release.last_good(learned=learned)
     manifests = [release.revision(number).manifest for number in release.numbers_from(good.number)] if good else []
     applied = (each for each in release.newest_first() if each.status in (Status.DEPLOYED, Status.SUPERSEDED))
-    return Start(Before(manifests, run.namespace, rollouts), latest, ran, good, next(applied, None))
+    return Start(Before(manifests, run.namespace, rollouts), learned, latest, good, next(applied, None))
 
 
 def check_verify_options(run: Run) -> None:

@@ -1,7 +1,7 @@
 """Reads a release's revisions through Helm, so that every storage driver works."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -89,17 +89,16 @@ class Release:
         yield latest
         yield from map(self.revision, sorted((n for n in self._history if n < latest.number), reverse=True))
 
-    def last_good(self, below: int | None = None, latest_ran: bool | None = None) -> Revision | None:
+    def last_good(self, below: int | None = None, learned: Mapping[int, bool] = {}) -> Revision | None:
         """Returns the newest revision that ran, and that no rollback has undone.
 
-        `below` limits its number. `latest_ran` is newer knowledge about the latest revision than its label has.
+        `below` limits its number. `learned` says of some revisions whether they ran, and counts before their labels.
         """
         highest = self.installed().number
         for revision in self.newest_first():
             if revision.number > highest:
                 continue
-            is_good = latest_ran if revision is self.latest and latest_ran is not None else revision.is_good
-            if is_good and (below is None or revision.number < below):
+            if learned.get(revision.number, revision.is_good) and (below is None or revision.number < below):
                 return revision
             highest = self._target_of_rollback(revision) or highest
         return None

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 
 from postrender.config.kinds import is_built_in
 from postrender.config.load import Workload
@@ -19,13 +19,21 @@ from postrender.kube.pods import is_stuck, once_observed, ordinal, pods_of_state
 from postrender.kube.waiting import poll
 from postrender.manifest.as_stored import missing_fields
 from postrender.manifest.differences import merge_patch
-from postrender.manifest.pointer import Object, get_int, get_map
+from postrender.manifest.pointer import Object, get_int, get_map, strings
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.recreate.writer import Writer
 
 # Deleting one of these can delete data with it. So can deleting a custom resource.
-_MAY_HOLD_DATA = {"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim", "StatefulSet"}
+_MAY_HOLD_DATA = {
+    "CustomResourceDefinition",
+    "Namespace",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Secret",
+    "StatefulSet",
+}
+_NEEDED_BY_PODS = {"ConfigMap", "ServiceAccount"}
 _RESTARTED_AT = "/metadata/annotations/kubectl.kubernetes.io~1restartedAt"
 
 
@@ -131,7 +139,7 @@ class RollbackWriter:
                 self._patch(new, merge_patch(live.data, result), "putting back what the release sets")
 
     def delete_additions(self, manifests: list[Stream], reviewed: list[Resource]) -> list[Resource]:
-        """Deletes the objects of these manifests that the target lacks. Returns those that stay for their data.
+        """Deletes the objects of these manifests that the target lacks. Returns those that are too valuable.
 
         The deletion of the `reviewed` objects is known to lose no data, or has the user's consent.
         """
@@ -145,7 +153,8 @@ class RollbackWriter:
                 continue
             if is_kept(live) or live.is_being_deleted or not self._owner.owns(live):
                 continue
-            if identity in allowed or (is_built_in(old) and old.kind not in _MAY_HOLD_DATA):
+            may_be_needed = old.kind in _NEEDED_BY_PODS and old.name in self._texts_in_specs
+            if identity in allowed or (is_built_in(old) and old.kind not in _MAY_HOLD_DATA and not may_be_needed):
                 self._say(f"{old.ref}: deleting it, since only a later revision has it")
                 self._delete(live)
             else:
@@ -168,6 +177,10 @@ class RollbackWriter:
         self._say(f"{workload.resource.ref}: restarting its pods, since their config has changed back")
         # Under Helm's name, a later server-side apply would remove the annotation and restart the pods again.
         _OwnWriter(self._cluster.discovery).patch_if_there(workload.resource.ref, patch.data)
+
+    @cached_property
+    def _texts_in_specs(self) -> set[str]:
+        return {text for each in self._target.values() for _, text in strings(each.data.get("spec"))}
 
     def _earlier_versions(self, manifests: list[Stream]) -> dict[Resource, list[Resource]]:
         """Returns each object of the target that differs in one of the manifests, with those versions of it."""

@@ -1,15 +1,26 @@
-"""Warns of objects that Helm has failed to delete, and never will."""
+"""Finds objects that Helm never deletes: those of failed revisions, and the old objects of renames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
+from postrender.config.load import Config
 from postrender.config.rules import Strategy
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.findings import Finding, FindingType
-from postrender.manifest.resource import Resource
+from postrender.helm.ownership import MANAGED_BY, Owner, is_kept
+from postrender.kube.errors import ApiError, Reason
+from postrender.manifest.pointer import get
+from postrender.manifest.resource import ORIGINAL_NAME, ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.problems import Fix, Problem, warning
 from postrender.upgrade.model import Review
+
+if TYPE_CHECKING:
+    from postrender.kube.cluster import Cluster
+
+# These grant rights, so they are looked for even if the chart no longer has one.
+_BINDINGS = [ObjectRef("rbac.authorization.k8s.io/v1", kind) for kind in ("RoleBinding", "ClusterRoleBinding")]
 
 
 def check_leftovers(review: Review) -> list[Problem | Finding]:
@@ -39,8 +50,6 @@ def _left_by_failures(wanted: list[Resource], context: Context) -> Iterator[Prob
 def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Problem | Finding]:
     if not (context.settings.is_plan and context.cluster and context.baseline.latest):
         return
-    from postrender.helm.leftovers import find_leftovers
-
     try:
         leftovers = find_leftovers(context.cluster, context.baseline.owner, known, context.config)
     except Error as error:
@@ -49,6 +58,43 @@ def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Proble
     for old in leftovers:
         message = f"{old.kind}/{old.name} is left from a rename and still in force; Helm will never delete it"
         yield warning(None, message, Fix(command=context.delete_command(old)))
+
+
+def find_leftovers(cluster: "Cluster", owner: Owner, wanted: Iterable[Resource], config: Config) -> list[Resource]:
+    """Lists the release's live objects that have another name of a wanted one, or a name that postrender gave.
+
+    A kind that the user may not list is passed over.
+    """
+    from postrender.kube.cluster import in_parallel  # a run with --previous does without the API client
+
+    wanted = [resource for resource in wanted if resource.name and not resource.hooks]
+    kinds = [resource.ref._replace(name="") for resource in wanted if _can_be_renamed(resource, config)]
+
+    def live_objects(kind: ObjectRef) -> list[Resource]:
+        try:
+            return list(map(Resource, cluster.list_of(kind, f"{MANAGED_BY}=Helm", only_metadata=True).items))
+        except ApiError as error:
+            if error.reason in (Reason.NOT_PERMITTED, Reason.NO_SUCH_KIND):
+                return []
+            raise
+
+    names = {resource.identity(owner.namespace) for resource in wanted}
+    chart_names = {(resource.kind, resource.chart_name) for resource in wanted if resource.chart_name != resource.name}
+    listed = {live.uid: live for some in in_parallel(live_objects, dict.fromkeys(_BINDINGS + kinds)) for live in some}
+    return [
+        live
+        for live in listed.values()
+        if owner.owns(live)
+        and live.identity(owner.namespace) not in names
+        and (ORIGINAL_NAME in live.annotations or (live.kind, live.name) in chart_names)
+        and not (is_kept(live) or live.is_being_deleted)
+        and not get(live.data, "/metadata/ownerReferences")  # a ReplicaSet copies its Deployment's annotations
+    ]
+
+
+def _can_be_renamed(resource: Resource, config: Config) -> bool:
+    rules = config.immutable_rules(resource)
+    return ORIGINAL_NAME in resource.annotations or any(rule.strategy is Strategy.RENAME for rule in rules)
 
 
 def _objects(stream: Stream) -> Iterator[Resource]:

@@ -10,7 +10,6 @@ from postrender.config.rules import SPEC_REPLICAS, Scope
 from postrender.filters.checksums.sources import UPGRADE_HOOKS, Dependency, Sources, wants_checksums
 from postrender.filters.checksums.stored import Recorded, is_checksum_of, needs_other_key, read_live
 from postrender.filters.records import LIVE_CONFIG, adopted_digests, recorded_digests
-from postrender.helm.leftovers import find_leftovers
 from postrender.helm.ownership import Owner
 from postrender.helm.revisions import Baseline, Revision
 from postrender.kube.cluster import Cluster, in_parallel
@@ -23,6 +22,7 @@ from postrender.manifest.pointer import Object, get_int, get_list, get_map, get_
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stored_fields import TYPED_GROUPS
 from postrender.options import Options
+from postrender.upgrade.leftovers import find_leftovers
 
 
 class DriftType(Enum):
@@ -232,7 +232,7 @@ class _FieldCheck:
         return {field.name: field for field in missing_fields(self._resource.data, result)}
 
 
-def check_leftovers(baseline: Baseline, config: Config, cluster: Cluster) -> list[Drift]:
+def check_old_names(baseline: Baseline, config: Config, cluster: Cluster) -> list[Drift]:
     """Finds the old objects of renames, such as a binding with more rights than the release grants."""
     # After a failed upgrade, the objects of the deployed revision are still wanted too.
     streams = [baseline.deployed, baseline.latest and baseline.latest.manifest]

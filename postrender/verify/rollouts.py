@@ -77,7 +77,7 @@ class Rollout(NamedTuple):
     status: RolloutStatus = RolloutStatus()
     stuck: tuple[str, ...] = ()  # the pods that have to be deleted before the rollout goes on
     version: tuple[str, int] = ("", 0)  # the live workload's UID and generation
-    is_stalled: bool = False  # whether pods of an older template are left, and those of Helm's are not ready
+    left_serving: tuple[Resource, ...] = ()  # the ready pods of older templates, if no pod of the newest is ready
 
     @property
     def pods_are_current(self) -> bool:
@@ -220,18 +220,17 @@ def _rollout_of(target: Target, listed: _Listed) -> Rollout:
         status=status,
         stuck=tuple(pod.name for pod in pods if can_get_stuck and is_stuck(pod, live)),
         version=(live.uid, get_int(live.data, "/metadata/generation")),
-        is_stalled=bool(status.waiting) and _is_stalled(live, [pod for pod in pods if not pod.is_being_deleted]),
+        left_serving=tuple(filter(is_ready, pods)) if status.waiting and _is_stalled(pods) else (),
     )
 
 
-def _is_stalled(live: Resource, pods: list[Resource]) -> bool:
+def _is_stalled(pods: list[Resource]) -> bool:
     """Whether the newest pod is of a template that has no ready pod, while another template has one."""
-    if get(live.data, "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt"):
-        return False  # the pods of Helm's own template may have run before the restart
 
     def template_of(pod: Resource) -> object:
         return pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")
 
+    pods = [pod for pod in pods if not pod.is_being_deleted]
     ready = {template_of(pod) for pod in pods if is_ready(pod)}
     newest = max((get_text(pod.data, "/metadata/creationTimestamp") for pod in pods), default="")
     youngest = (pod for pod in pods if get_text(pod.data, "/metadata/creationTimestamp") == newest)

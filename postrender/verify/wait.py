@@ -15,12 +15,12 @@ from postrender.helm.revisions import Revision, Status
 from postrender.kube.cluster import Cluster
 from postrender.kube.waiting import poll
 from postrender.manifest.as_stored import missing_fields
-from postrender.manifest.pointer import is_within
+from postrender.manifest.pointer import Object, is_within
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.options import Options
 from postrender.redact.redactor import Redactor
-from postrender.verify.drift import Drift, DriftType, Unchecked, check_config, check_leftovers, check_objects
+from postrender.verify.drift import Drift, DriftType, Unchecked, check_config, check_objects, check_old_names
 from postrender.verify.rollouts import Rollout, Target, read_rollouts, targets_in
 
 _LONGEST_PAUSE = 0.5
@@ -122,7 +122,7 @@ class Verifier:
         )
         checks = [
             *found,
-            *check_leftovers(self._release.baseline(), config, cluster),
+            *check_old_names(self._release.baseline(), config, cluster),
             *check_objects(revision.manifest.sent_by_helm(), self._owner, cluster),
             *check_config(revision, config, cluster, self._settings),
             *self._not_waited_for(),
@@ -133,17 +133,36 @@ class Verifier:
             result = self._adding(result, self._check_workloads(), before)
         return result
 
-    def has_run(self, rollouts: list[Rollout]) -> bool | None:
-        """Whether the revision has run, by what is stored and what the rollouts show now. None if neither tells."""
-        revision = self._revision
-        if revision.ran or revision.status is not Status.DEPLOYED:
-            return revision.ran
-        has_finished_since = revision.ran is False and all(rollout.has_started for rollout in rollouts)
-        is_stalled = revision.ran is None and any(rollout.is_stalled for rollout in rollouts)
-        # The rollouts say nothing about the revision if someone has edited a pod template.
-        if (has_finished_since or is_stalled) and not any(map(_edits_a_template, self._check_workloads())):
-            return has_finished_since
-        return revision.ran
+    def learn_what_ran(self, rollouts: list[Rollout]) -> dict[int, bool]:
+        """Returns, by revision, what the rollouts show that no label says yet: that it ran, or that it never did."""
+        latest = self._revision
+        is_unfinished = latest.status is Status.DEPLOYED and latest.ran is False
+        if is_unfinished and all(rollout.has_started for rollout in rollouts):
+            # The rollouts say nothing about the revision if someone has edited a pod template.
+            return {} if any(map(_edits_a_template, self._check_workloads())) else {latest.number: True}
+        stalled = [rollout for rollout in rollouts if rollout.left_serving]
+        return dict.fromkeys(self._never_ran(stalled), False) if stalled else {}
+
+    def _never_ran(self, stalled: list[Rollout]) -> list[int]:
+        """Returns the unlabelled revisions after the one whose pods still serve.
+
+        If another workload has moved on since then, they did run in part. Going back past them could then do harm.
+        """
+        serving = {str(rollout.ref): rollout.left_serving for rollout in stalled}
+        newest = self._pod_templates(self._revision)
+        later: list[Revision] = []
+        for revision in self._release.newest_first():
+            templates = self._pod_templates(revision)
+            if any(templates.get(name) != template for name, template in newest.items() if name not in serving):
+                break
+            if all(_has_pod_of(templates.get(name), pods) for name, pods in serving.items()):
+                return [each.number for each in later if each.ran is None and each.is_good]
+            later.append(revision)
+        return []
+
+    def _pod_templates(self, revision: Revision) -> dict[str, Object]:
+        workloads = self._config.workloads_in(revision.manifest)
+        return {str(each.resource.ref): each.template for each in workloads if each.rule.owns is not None}
 
     def rollouts(self) -> list[Rollout]:
         return read_rollouts(self._targets, self._cluster)
@@ -234,6 +253,11 @@ class Verifier:
                 yield Unchecked(resource.ref, "pods of this kind are not waited for")
             elif not is_built_in(resource):
                 yield Unchecked(resource.ref, "no rule says when the controller of this kind has acted on it")
+
+
+def _has_pod_of(template: Object | None, pods: Iterable[Resource]) -> bool:
+    wanted = template and template | {"apiVersion": "v1", "kind": "Pod"}
+    return any(wanted and not missing_fields(wanted, pod.data) for pod in pods)
 
 
 def _edits_a_template(found: Drift | Unchecked) -> bool:

@@ -79,8 +79,9 @@ def test_atomic_takes_a_slow_revision_for_good_and_a_stalled_one_for_bad(release
     ok(release.postrender("verify", ""))
     assert "is back at revision 2" in release.drive("upgrade", [web("app:3"), FAILING_HOOK], "--atomic").stderr
 
-    ok(release.upgrade([workload(pod=never_ready())], plain=True))
-    eventually(lambda: len(release.pods()) == 2)
+    for name in ("first", "second"):
+        ok(release.upgrade([workload(pod=never_ready() | {"hostname": name})], plain=True))
+    eventually(lambda: any(pod["spec"].get("hostname") == "second" for pod in release.pods()))
     assert "is back at revision 4" in release.drive("upgrade", [web("app:3"), FAILING_HOOK], "--atomic").stderr
 
 
