@@ -87,6 +87,7 @@ def _undo(run: Run, attempt: Attempt, start: Start) -> str:
         stayed = _roll_back(run, release.revision(target.number), start, previous)
     except Error as error:
         return f"so did the rollback: {error}\n    > {rollback_command(run, target.number)}  # to try it again"
+    stayed += ["the CRDs that were applied"] if run.has_applied_crds else []
     exceptions = f", except for {'; '.join(stayed)}" if stayed else ""
     return f"release {release.where} is back at revision {target.number}{exceptions}"
 
@@ -106,6 +107,9 @@ def _roll_back(run: Run, target: Revision, start: Start, previous: Revision) -> 
     with run.using(options):
         done = work_ahead_of_helm(run, reviewer.review, lambda *_: None, run.progress, None, names_rollback=False)
         assert done  # no review of this reviewer is blocked, and nobody is asked
+        if reviewer.skips_hooks:
+            run.tell("postrender: warning: the rollback runs no hooks, since one of them would delete data\n")
+            command = command.with_flags([Flag.NO_HOOKS.value])
         rollback = Rollback(run, command, run.release.revision(target.number), done[0], before)
         if rollback.carry_out(with_data=reviewer.with_data):
             raise Error(f"revision {target.number} is not running again")
@@ -124,6 +128,7 @@ class _Reviewer:
     def __init__(self, run: Run, number: int, changed: set[tuple[str, ...]]) -> None:
         """`changed` are the objects that the failed upgrade has changed. They may be recreated without consent."""
         self.with_data: list[Resource] = []  # the objects through which the rollback would delete data
+        self.skips_hooks = False  # whether a hook would delete data
         self._run = run
         self._number = number
         self._changed = changed
@@ -143,6 +148,12 @@ class _Reviewer:
             if not (problems or to_ignore):
                 return result, work
             self._tell(result, problems)
+            fixes = (
+                fix for problem in problems for fix in problem.fixes if problem.resource and problem.resource.hooks
+            )
+            if run.helm_line and any(Flag.NO_HOOKS.value in fix.helm_flags for fix in fixes):
+                self.skips_hooks = True
+                run.helm_line = run.helm_line.with_flags([Flag.NO_HOOKS.value])
             self.with_data += [each for each in at_stake if each.ref not in (known.ref for known in self.with_data)]
             ignoring = (StrategyOption(pattern_of(each), Strategy.IGNORE) for each in to_ignore)
             options = options._replace(
