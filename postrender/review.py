@@ -76,8 +76,8 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
     from postrender.upgrade.rename import check_renames
 
     result = Result(review)
-    editor = Editor(result)
     if not context.is_rollback:
+        editor = Editor(result)
         editor.edit_config_and_selectors()
         checksums = _add_checksums(review)
         editor.edit_the_rest()
@@ -89,8 +89,7 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
         review.rolls = find_rolls(checksums, recreated)
         review.adding(*check_renames(review), *unmatched_strategies(review), *check_leftovers(review))
         review.adding(*explain_rolls(review.rolls, checksums))
-    review.adding(*check_data(result), *check_needs(result), *check_downtime(result))
-    review.adding(*check_traffic(result, editor.selectors.traffic_if_used))
+    review.adding(*check_traffic(result), *check_data(result), *check_needs(result), *check_downtime(result))
     return review, _check_with_release(review, context.live) if context.live else None
 
 

@@ -63,7 +63,7 @@ class Editor:
         self._result = result
         self._stream = review.stream
         self._context = review.context
-        self.selectors = HeldSelectors(result)
+        self._selectors = HeldSelectors(result)
         self._done: set[Resource] = set()
         self._waiting: set[Resource] = set()
         self._index = self._hooks = Index((), review.context.namespace)
@@ -106,7 +106,7 @@ class Editor:
 
     def _keep_traffic_and_config(self) -> None:
         """These holds come last, since they depend on what all the workloads will be."""
-        for hold in self.selectors.holds_for_rollout():
+        for hold in self._selectors.holds_for_rollout():
             self._apply(hold)
         for hold in chain(remove_leftover_selector_keys(self._result), keep_needed_config(self._result)):
             self._apply(hold)
@@ -159,7 +159,7 @@ class Editor:
 
     def _edit_for_immutable(self, record: Record, answer: Immutable) -> Edit | None:
         for strategy in record.strategies(answer):
-            if strategy is Strategy.HOLD and (hold := hold_immutable_fields(record, answer, self.selectors)):
+            if strategy is Strategy.HOLD and (hold := hold_immutable_fields(record, answer, self._selectors)):
                 return hold
             if strategy is Strategy.RENAME:
                 name = new_name(record, answer.old.name)

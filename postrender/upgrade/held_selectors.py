@@ -41,11 +41,8 @@ class HeldSelectors:
 
     @cached_property
     def _traffic(self) -> Traffic:
+        """It is first needed for the first hold, so it sees the chart's own values."""
         return Traffic(self._result)
-
-    @property
-    def traffic_if_used(self) -> Traffic | None:
-        return self.__dict__.get("_traffic")
 
     def hold(self, workload: Workload, old: Resource) -> tuple[Object, tuple[Hold, ...]] | None:
         """Holds a workload's selector. Returns its new labels by pointer, and the holds of other objects.

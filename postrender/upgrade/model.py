@@ -155,6 +155,9 @@ class Record:
         changes = answer.changes
         default = first_set(change.rule.strategy for change in changes)
         may_recreate = self.context.settings.recreate
+        # Pods find their peers through the DNS records of such a Service, so it stays headless, as with plain Helm.
+        if get(self.resource.data, "/spec/publishNotReadyAddresses") and all(each.is_silently_kept for each in changes):
+            return [Strategy.HOLD]
         if not (self.long_running and any(change.field == SELECTOR for change in changes)):
             if default is Strategy.RENAME and may_recreate and any(rule.keeps_name for rule in self.rules):
                 return [Strategy.RECREATE]

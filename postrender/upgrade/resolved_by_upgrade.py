@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from postrender.config.kinds import ALLOCATED, is_built_in
 from postrender.context import Context
 from postrender.helm.command_line import Verb
-from postrender.helm.hook_scripts import deletes
+from postrender.helm.hooks import deletes
 from postrender.helm.ownership import is_kept
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.rbac import Rights

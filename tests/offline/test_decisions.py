@@ -26,6 +26,7 @@ def first_step(review):
 
 
 NEW_KEY, NEW_VALUE = {"name": "web"}, {"app": "new"}
+FOR_PEERS = {"publishNotReadyAddresses": True}
 CHANGES = {
     # The change, and its decision: by default, with --recreate, and with --recreate under --atomic.
     "nothing": (workload(), workload(), Send, Send, Send),
@@ -49,6 +50,8 @@ CHANGES = {
     "binding": (binding(), binding("edit"), Rename, Rename, Rename),
     "Secret": (secret(immutable=True), secret(data={"a": "b"}, immutable=True), Rename, Recreate, Problem),
     "Service": (service(), service(clusterIP="None"), Problem, Recreate, Problem),
+    "no longer headless": (service(clusterIP="None"), service(), Problem, Recreate, Problem),
+    "Service for peers": (service(clusterIP="None", **FOR_PEERS), service(**FOR_PEERS), Hold, Hold, Hold),
     "claim": (claim(), claim(volumeMode="Block"), Problem, Problem, Problem),
 }
 

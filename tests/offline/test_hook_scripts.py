@@ -3,7 +3,7 @@
 import pytest
 from support.objects import configmap, container, job, pod_spec, workload
 
-from postrender.helm.hook_scripts import deletes
+from postrender.helm.hooks import deletes
 from postrender.manifest.resource import Resource
 
 TARGET = workload("StatefulSet", "app")

@@ -46,7 +46,7 @@ def labelled(resource, version):
 def test_each_object_has_its_action_and_the_gravest_come_first():
     kept = configmap("kept", annotations={"helm.sh/resource-policy": "keep"})
     old = [workload(replicas=2), configmap("old"), kept, configmap()]
-    objects = plan([workload(replicas=0), service(type="LoadBalancer"), configmap()], old)["objects"]
+    objects = plan([workload(replicas=1), service(type="LoadBalancer"), configmap()], old)["objects"]
     assert [(each["action"], each["object"]["name"]) for each in objects] == [
         ("delete", "old"),
         ("abandon", "kept"),

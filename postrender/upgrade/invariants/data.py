@@ -174,7 +174,7 @@ def _claims_by_owner(result: Result, deleted: list[Resource]) -> dict[Resource, 
             if old := by_identity.get((parent(ref.api_version), ref.kind, ref.namespace or default, ref.name)):
                 found.append(old)
                 continue
-            live = result.context.live_version(_named(ref)) if depth and ref.kind != "Pod" else None
+            live = result.live(ref) if depth and ref.kind != "Pod" else None
             if not (above := live and deleted_owners(live, depth - 1)):
                 return []
             found += above
@@ -186,11 +186,6 @@ def _claims_by_owner(result: Result, deleted: list[Resource]) -> dict[Resource, 
             for old in deleted_owners(claim, _LONGEST_CHAIN_OF_OWNERS):
                 claims.setdefault(old, []).append(claim)
     return claims
-
-
-def _named(ref: ObjectRef) -> Resource:
-    metadata = {"name": ref.name, "namespace": ref.namespace}
-    return Resource({"apiVersion": ref.api_version, "kind": ref.kind, "metadata": metadata})
 
 
 def _bound_claims(result: Result, namespace: str) -> list[Resource]:

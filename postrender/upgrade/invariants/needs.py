@@ -15,6 +15,8 @@ from postrender.upgrade.invariants.result import Result, consent
 from postrender.upgrade.references import references_of
 
 _NEEDED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
+# How the kinds end whose operators create a Secret or a ConfigMap, such as ExternalSecret and SealedSecret.
+_MAKERS = {"Secret": ("Secret", "Certificate", "SecretProviderClass", "OnePasswordItem"), "ConfigMap": ("Bundle",)}
 _RUN_ONCE = ("Job", "Pod")
 
 
@@ -115,23 +117,15 @@ def _why_pods_stay(workload: Workload) -> str | None:
 
 
 def _made_by_an_operator(result: Result, config: list[Resource]) -> set[Resource]:
-    """The objects that a custom resource names for the first time, as an ExternalSecret or a Certificate does.
-
-    Its operator will create the object, and may refuse to while Helm's is still there.
-    """
-
-    def texts(resource: Resource | None) -> set[str]:
-        return {resource.name, *(text for _, text in strings(resource.data.get("spec")))} if resource else set()
-
-    names: set[str] = set()
-    for new in result.stream.sent_by_helm():
-        if not (is_built_in(new) or embedded_pod_specs(new)) and _may_make_config(new):
-            names |= texts(new) - texts(result.context.revisions.upgraded_from.find(new))
-    return {old for old in config if old.name in names and old.kind != "ServiceAccount"}
-
-
-def _may_make_config(resource: Resource) -> bool:
-    return any(word in resource.kind for word in ("Secret", "Certificate", "Bundle", "Password"))
+    """The objects that an operator is to create from now on. It may refuse to while Helm's is still there."""
+    made = {
+        (kind, name)
+        for maker in result.stream.sent_by_helm()
+        for kind, endings in _MAKERS.items()
+        if maker.kind.endswith(endings) and not is_built_in(maker)
+        for name in (maker.name, *(text for _, text in strings(maker.data.get("spec"))))
+    }
+    return {old for old in config if (old.kind, old.name) in made}
 
 
 def _deleted_as_hooks(result: Result) -> Iterator[Problem]:
@@ -144,10 +138,6 @@ def _deleted_as_hooks(result: Result) -> Iterator[Problem]:
     unknown = {each.identity(default) for each in result.stream.mentioning("helm.sh/hook") if each.has_unknown_hook}
     for old in deleted_by_helm(result, dropped):
         if old.identity(default) in unknown:
-            yield warning(
-                old, "Helm does not know the value of its helm.sh/hook, so it drops the object and deletes it"
-            )
+            yield warning(old, "Helm does not know the value of its helm.sh/hook, so it deletes the object")
         elif (hook := result.hook_in_place_of(old)) and "hook-succeeded" not in str(hook.annotations):
-            yield warning(
-                old, "it becomes a hook, so Helm creates it and then deletes it; the next upgrade brings it back"
-            )
+            yield warning(old, "it becomes a hook, so Helm creates it and then deletes it; upgrade again to have it")

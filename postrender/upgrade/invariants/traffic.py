@@ -17,8 +17,8 @@ from postrender.helm.ownership import is_kept
 from postrender.kube.pod_selectors import PodSelector, pod_selectors
 from postrender.kube.pods import controller_of, is_ready
 from postrender.manifest.pods import Term, selects, terms
-from postrender.manifest.pointer import Object, get, get_map
-from postrender.manifest.resource import Resource
+from postrender.manifest.pointer import Object, get_map
+from postrender.manifest.resource import ObjectRef, Resource
 from postrender.problems import Problem, warning
 from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.model import SELECTOR
@@ -87,9 +87,10 @@ class _ByLabel(Generic[T]):
     def rarest(self, selector: list[Term]) -> Term | None:
         """Of the terms that ask for a label, the one that the fewest items meet."""
         asking = (term for term in selector if term.operator == "In")
-        return min(
-            asking, key=lambda term: sum(len(self._with.get((term.key, v), ())) for v in term.values), default=None
-        )
+        return min(asking, key=self._count, default=None)
+
+    def _count(self, term: Term) -> int:
+        return sum(len(self._with.get((term.key, value), ())) for value in term.values)
 
     def candidates(self, selector: list[Term]) -> Iterable[T]:
         if not (term := self.rarest(selector)):
@@ -98,7 +99,7 @@ class _ByLabel(Generic[T]):
 
 
 class Traffic:
-    """The pod templates and selectors of the chart, as it gives them. Create it before the first of them is held."""
+    """Which selectors of the release select which pods. It takes the values that it first sees for the chart's."""
 
     def __init__(self, result: Result) -> None:
         self._result = result
@@ -106,9 +107,8 @@ class Traffic:
         # Only a release shows whether a hook's pods were selected before.
         workloads = [each for each in result.workloads if context.baseline.latest or not each.resource.hooks]
         self.labels = {place: place.value_in() for place in map(labels_of, workloads)}
-        self._long_running = {
-            each.resource for each in workloads if each.rule.owns is not None and not each.resource.hooks
-        }
+        long_running = [each.resource for each in workloads if each.rule.owns is not None and not each.resource.hooks]
+        self._long_running = set(long_running)
         # The selectors of Services, budgets and policies.
         self.followers = {
             Place(resource, found.pointer): found._replace(selector=without_nulls(found.selector))
@@ -116,16 +116,20 @@ class Traffic:
             for found in pod_selectors(resource, context.namespace)
         }
         self._selectors = dict(self.followers)
-        for resource in (each.resource for each in workloads if each.resource in self._long_running):
+        for resource in long_running:
             own = Place(resource, SELECTOR)
             self._selectors[own] = PodSelector(SELECTOR, own.value_in(), False, [self.namespace_of(own)], None)
-        templates = [*self.labels, *map(labels_of, result.dropped_workloads)]
+        dropped = [labels_of(each) for each in result.dropped_workloads if each.rule.owns is not None]
+        templates = [*self.labels, *dropped]
         self._stored_labels = {place: [place.value_in(each) for each in self._versions(place)] for place in templates}
         all_labels = [*self.labels.values(), *(each for found in self._stored_labels.values() for each in found)]
         self._template_labels = {(key, str(value)) for labels in all_labels for key, value in labels.items()}
         self._templates: _ByLabel[Place] = _ByLabel()
         self._selectors_by_label: dict[tuple[str, str] | None, dict[Place, None]] = {}
         self._outside: dict[str, _ByLabel[Resource]] = {}
+        for place, versions in self._stored_labels.items():
+            for labels in versions:
+                self._templates.add(place, labels)
         self.take_in(self.labels)
         self.take_in({place: found.selector for place, found in self._selectors.items()})
 
@@ -176,12 +180,16 @@ class Traffic:
         return list(dict.fromkeys(place for key in keys for place in self._selectors_by_label.get(key, ())))
 
     def _means(self, selector: Place, template: Place) -> bool:
-        return self._reaches(selector, template) and self.selects(
-            self._selectors[selector].selector, self.labels[template]
-        )
+        of_chart = self._selectors[selector].selector
+        return self.selects(of_chart, self.labels[template]) and self._reaches(selector, template)
 
     def _reaches(self, selector: Place, template: Place) -> bool:
-        return bool(self._selectors[selector].looks_in(self.namespace_of(template)))
+        """If that depends on labels of the namespace that cannot be read, it is taken to."""
+        namespace, found = self.namespace_of(template), self._selectors[selector]
+        if (is_certain := found.looks_in(namespace)) is not None:
+            return is_certain
+        live = self._result.live(ObjectRef("v1", "Namespace", name=namespace))
+        return not live or bool(found.looks_in(namespace, live.labels))
 
     # The pods that run now, and what has selected them.
 
@@ -194,6 +202,18 @@ class Traffic:
         ready = filter(is_ready, pods.get(template.resource, ()))
         found = ({key: value for key, value in pod.labels.items() if key in keys} for pod in ready)
         return list({repr(labels): labels for labels in found}.values())
+
+    def selected_before(self, place: Place) -> list[Place]:
+        """The templates of long-running workloads whose pods the deployed object has selected in this role."""
+        old = self._context.revisions.upgraded_from.find(place.resource)
+        return [
+            template
+            for selector in (self.selectors_in(old, place) if old else [])
+            for template in self._templates.candidates(self._template_terms(selector))
+            if (template.resource in self._long_running or template not in self.labels)
+            and any(self.selects(selector, labels) for labels in self._stored_labels[template])
+            and self._reaches(place, template)
+        ]
 
     def earlier_selectors(self, place: Place) -> list[Object]:
         """What the object has had in this role, the deployed value first. A policy's rules may have moved."""
@@ -245,7 +265,7 @@ class Traffic:
             each for one in (value, of_chart) for each in self._templates.candidates(self._template_terms(one))
         ]
         for template in dict.fromkeys([*candidates, *(each for each in values if each in self.labels)]):
-            if self._is_wrong(selector, template, values):
+            if template in self.labels and self._is_wrong(selector, template, values):
                 yield f"the pods of {template.resource.label}"
 
     def wrong_outside_pods(self, selector: Place, value: Object) -> list[Resource]:
@@ -263,7 +283,7 @@ class Traffic:
     def _is_wrong(self, selector: Place, template: Place, values: Values) -> bool:
         value = values.get(selector, selector.value_in())
         is_selected = self.selects(value, values.get(template, template.value_in()))
-        if not self._reaches(selector, template) or is_selected == self._means(selector, template):
+        if is_selected == self._means(selector, template) or not self._reaches(selector, template):
             return False
         if selector in self.followers and template.resource in self._long_running:
             return True
@@ -279,21 +299,19 @@ class Traffic:
         return self._outside[namespace]
 
 
-def check_traffic(result: Result, traffic: Traffic | None) -> Iterator[Problem]:
-    """`traffic` is the one that the holds have used, if any was tried."""
+def check_traffic(result: Result) -> Iterator[Problem]:
     if not result.context.revisions.exist:
         return
     changed = {each for each in selecting_objects(result) if has_new_selectors(result, each)}
     if not (changed or result.dropped_workloads or any(_has_new_labels(result, each) for each in result.workloads)):
         return
-    traffic = traffic or Traffic(result)
-    predecessors = _Predecessors(result, traffic)
+    traffic = Traffic(result)
     for place in traffic.followers:
         if result.review.record(place.resource).is_ignored:
             continue
         has_changed = place.resource in changed
         problem = _not_stored_as_meant(result, traffic, place) if has_changed else None
-        if problem := problem or _loses_ready_pods(result, traffic, place, predecessors, has_changed):
+        if problem := problem or _loses_ready_pods(result, traffic, place, has_changed):
             yield problem
 
 
@@ -317,9 +335,8 @@ def _not_stored_as_meant(result: Result, traffic: Traffic, place: Place) -> Prob
     if get_map(place.resource.data, place.pointer) == place.value_in():
         return warning(place.resource, f"{message}; Helm leaves a key that it has not set")._replace(changes=change)
     fixes = result.review.record(place.resource).fixes(Strategy.IGNORE)
-    return Problem(
-        place.resource, f'{message}; the server stores a null as "", so leave that key out', change, fixes=fixes
-    )
+    message += '; the server stores a null as "", so leave that key out'
+    return Problem(place.resource, message, change, fixes=fixes)
 
 
 def _stored_selector(result: Result, place: Place) -> Object:
@@ -341,59 +358,27 @@ def _with_empty_values(selector: Object) -> Object:
     return {key: "" if value is None else value for key, value in selector.items()}
 
 
-class _Predecessors:
-    """Finds the deployed workloads whose pods a selector has selected."""
-
-    def __init__(self, result: Result, traffic: Traffic) -> None:
-        self._traffic = traffic
-        self._deployed: _ByLabel[Place] = _ByLabel()
-        self._labels: Values = {}
-        for workload in (*result.workloads, *result.dropped_workloads):
-            place = labels_of(workload)
-            old = result.context.revisions.upgraded_from.find(place.resource)
-            if old and workload.rule.owns is not None and get(old.data, workload.rule.replicas) != 0:
-                self._labels[place] = place.value_in(old)
-                self._deployed.add(place, self._labels[place])
-
-    def of(self, place: Place, selector: Object) -> list[Place]:
-        traffic = self._traffic
-        known = [term for term in terms(selector) if term not in traffic.run_time_terms(selector)]
-        nearby = (
-            each
-            for each in self._deployed.candidates(known)
-            if traffic.namespace_of(each) == traffic.namespace_of(place)
-        )
-        return [each for each in nearby if traffic.selects(selector, self._labels[each])]
-
-
-def _loses_ready_pods(
-    result: Result, traffic: Traffic, place: Place, predecessors: _Predecessors, has_changed: bool
-) -> Problem | None:
+def _loses_ready_pods(result: Result, traffic: Traffic, place: Place, has_changed: bool) -> Problem | None:
     """Warns where no hold can keep the pods, since the chart itself has chosen that."""
-    selector = place.value_in()
     meant = traffic.meant_by(place)
     if any(result.is_replaced(template.resource) for template in meant):
         return None  # a recreate gives the running pods their new labels, and a rename has its own warning
-    is_service = place.resource.is_core("Service")
-    old = result.context.revisions.upgraded_from.find(place.resource)
-    had = [each for was in (traffic.selectors_in(old, place) if old else ()) for each in predecessors.of(place, was)]
-    if not is_service:  # a policy or a budget may well be done with some pods
-        had = [each for each in had if each in meant]
-    if not had or (not has_changed and any(each in meant for each in had)):
+    had = traffic.selected_before(place)
+    had_meant = [each for each in had if each in meant]
+    if not place.resource.is_core("Service"):  # a policy or a budget may well be done with some pods
+        had = had_meant
+    if (had_meant and not has_changed) or not any(map(traffic.running, had)):
         return None
-    if any(traffic.selects(selector, labels) for template in meant for labels in traffic.running(template)):
+    if any(traffic.selects(place.value_in(), labels) for template in meant for labels in traffic.running(template)):
         return None
-    if not any(map(traffic.running, had)):
-        return None
+    staying = [each.resource.label for each in had if each in traffic.labels]
     if not meant:
-        staying = [each.resource.label for each in had if each in traffic.labels]
         message = f"it will no longer select the pods of {listed(staying)}, nor any others of the chart"
         return warning(place.resource, message) if staying and not has_changed else None
     gone = [each.resource for each in had if each not in traffic.labels]
-    if gone and all(map(is_kept, gone)):
+    if any(map(is_kept, gone)):
         return None
     message = f"it selects no ready pod until {listed(each.resource.label for each in meant)} has a new one"
-    why = (
-        f"Helm deletes {listed(each.label for each in gone)} at once" if gone else "the running pods have other labels"
-    )
-    return warning(place.resource, f"{message}, as {why}")
+    if gone:
+        return warning(place.resource, f"{message}, as Helm deletes {listed(each.label for each in gone)} at once")
+    return warning(place.resource, f"{message}, as the running pods have other labels")
