@@ -4,7 +4,7 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from itertools import count
 from typing import NamedTuple
@@ -87,24 +87,6 @@ class Api:
                 break
             time.sleep(pause)
         raise error
-
-    def stream(self, request: Request, seconds: float) -> Iterator[Object]:
-        """The events of a watch, until the server ends it. It is not retried."""
-        http = self._connect(seconds + call_timeout())
-        try:
-            response = self._exchange(http, request)
-            if response.status >= 300:
-                raise classify(request.doing, response.status, response.read())
-            for event in map(json.loads, response):
-                if event["type"] == "ERROR":
-                    raise classify(
-                        request.doing, event["object"].get("code", 500), json.dumps(event["object"]).encode()
-                    )
-                yield event
-        except (OSError, HTTPException, ValueError):
-            raise ApiError(request.doing, Reason.UNREACHABLE) from None
-        finally:
-            http.close()
 
     def _connect(self, timeout: float) -> HTTPConnection:
         with self._lock:

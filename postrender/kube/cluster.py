@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from enum import Enum
 from typing import NamedTuple, TypeVar
 
 from postrender.kube.api import Api, Request
@@ -23,13 +22,6 @@ _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 class Listing(NamedTuple):
     items: list[Object]
     version: str  # from which a watch goes on
-
-
-class EventType(Enum):
-    ADDED = "ADDED"
-    MODIFIED = "MODIFIED"
-    DELETED = "DELETED"
-    BOOKMARK = "BOOKMARK"
 
 
 class Cluster:
@@ -74,11 +66,6 @@ class Cluster:
         path = self.discovery.path(kind, in_all_namespaces=True)
         request = Request(f"list {kind.kind} objects", "GET", path, {"limit": "1"}, accept=_ONLY_METADATA)
         return bool(self._api.send(request).get("items"))
-
-    def watch(self, kind: ObjectRef, version: str, seconds: int) -> Iterator[tuple[EventType, Object]]:
-        query = {"watch": "1", "resourceVersion": version, "timeoutSeconds": str(seconds), "allowWatchBookmarks": "1"}
-        request = Request(f"watch {kind.kind} objects", "GET", self.discovery.path(kind), query)
-        return ((EventType(event["type"]), event["object"]) for event in self._api.stream(request, seconds))
 
     def may(self, verb: str, ref: ObjectRef) -> bool:
         plural, namespace = self.discovery.endpoint(ref).plural, self.discovery.namespace_of(ref)

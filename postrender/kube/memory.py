@@ -52,6 +52,3 @@ class RememberingApi:
             raise
         answers[key] = json.dumps(answer)
         return answer
-
-    def stream(self, request: Request, seconds: float) -> Iterator[Object]:
-        return self._api.stream(request, seconds)

@@ -56,13 +56,16 @@ def with_new_fields(live: Object, recreate: Recreate, labels: Object) -> Object:
     return result.data
 
 
-def keep_other_keys(new: Resource, live: Resource, stored: list[Resource]) -> None:
+def keep_other_keys(new: Resource, live: Resource, manifest: Resource, stored: list[Resource]) -> None:
     """Gives a new Secret or ConfigMap the live keys that Helm would leave. `stored` are its stored manifests.
 
     Helm removes a key only if a stored manifest has it in the same field, so never one that came from stringData.
+    But if the manifest drops the field itself, Helm removes every key of it.
     """
-    in_chart = new.content()
+    in_chart = manifest.content()
     for field in ("/data", "/binaryData"):
+        if get(manifest.data, field) is None and any(get(each.data, field) is not None for each in stored):
+            continue
         for key, value in get_map(live.data, field).items():
             if key not in in_chart and not any(key in get_map(each.data, field) for each in stored):
                 new.put(join(field, key), value)

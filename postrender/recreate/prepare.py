@@ -161,7 +161,7 @@ class Preparer:
         if not recreate.takes_new_form:
             form = Resource(with_new_fields(live.data, recreate, labels))
             if (live.is_core("Secret") or live.is_core("ConfigMap")) and not self._helm_replaces:
-                keep_other_keys(form, live, self._context.revisions.versions(recreate.resource))
+                keep_other_keys(form, live, recreate.resource, self._context.revisions.versions(recreate.resource))
             return NewForm(self._owner.marked(form.data), [], [])
         chart = self._owner.marked(recreate.resource.data)
         if namespace := get_text(live.data, "/metadata/namespace"):

@@ -83,10 +83,16 @@ def test_a_secret_gains_only_the_keys_that_its_new_type_requires(release):
 
 @pytest.mark.both_helms
 def test_an_immutable_secret_loses_only_the_keys_that_helm_would_remove(release):
-    old = secret(data={"user": "old", "at-install": "key"}, immutable=True) | {"data": {"dropped": "eA=="}}
-    ok(release.upgrade([old]))
-    ok(release.upgrade([secret(data={"user": "new"}, immutable=True)], args=RECREATE))
-    assert release.get("secret/login")["data"] == {"user": "bmV3", "at-install": "a2V5"}
+    def chart(strings, both, all_gone):
+        made = {"strings": {}, "both": {"data": both}, "all-gone": all_gone}
+        return [secret(name, strings, immutable=True) | data for name, data in made.items()]
+
+    data = {"kept": "eA==", "dropped": "eA=="}
+    ok(release.upgrade(chart({"user": "old", "at-install": "key"}, data, {"data": dict(data)})))
+    ok(release.upgrade(chart({"user": "new"}, {"kept": "eA=="}, {}), args=RECREATE))
+    assert release.get("secret/strings")["data"] == {"user": "bmV3", "at-install": "a2V5"}
+    assert set(release.get("secret/both")["data"]) == {"user", "at-install", "kept"}
+    assert set(release.get("secret/all-gone")["data"]) == {"user"}
 
 
 def test_a_job_takes_its_new_form_whole(release):
