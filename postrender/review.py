@@ -133,7 +133,7 @@ def _check_with_release(review: Review, release: "LiveRelease") -> "Work | None"
     if context.settings.recreate:
         from postrender.recreate.plan import plan_work
 
-        _, work = plan_work(review, release)
+        work = plan_work(review, release)
     review.adding(*notice_unfinished_work(release, context))
     if (work or context.settings.is_plan) and not review.blocked:
         review.adding(*slow_helm_checks(review, release, is_ahead_of_write=bool(work)))

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import NamedTuple, TypeVar
 
-from postrender.kube.api import Api, Request
+from postrender.kube.api import Api, RememberingApi, Request
 from postrender.kube.discovery import Discovery
 from postrender.kube.errors import ApiError, Reason
-from postrender.kube.memory import RememberingApi
 from postrender.kube.mutations import DryRun
 from postrender.manifest.pointer import Object, get, get_list, get_text
 from postrender.manifest.resource import ObjectRef

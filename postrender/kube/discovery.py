@@ -5,9 +5,8 @@ from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote
 
-from postrender.kube.api import Request
+from postrender.kube.api import RememberingApi, Request
 from postrender.kube.errors import ApiError, Reason
-from postrender.kube.memory import RememberingApi
 from postrender.manifest.pointer import Object, find, get_list, get_map, get_text, steps
 from postrender.manifest.resource import ObjectRef
 

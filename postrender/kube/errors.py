@@ -32,7 +32,7 @@ class Reason(Enum):
     NOT_LOGGED_IN = "the cluster did not accept your login"
     NO_DRY_RUN = "an admission webhook does not support dry runs"
     WEBHOOK_DOWN = "an admission webhook did not answer"
-    EXPIRED = "the watch is too old"
+    EXPIRED = "the list took too long to read"
     THROTTLED = "the server is overloaded"
     SERVER_ERROR = "the server failed"
     UNREACHABLE = "the cluster is unreachable"

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from postrender.findings import Finding
 from postrender.helm.rehearsal import LiveRelease
-from postrender.kube.dependents import Dependents
 from postrender.kube.errors import ApiError, Reason, described
 from postrender.kube.pods import pods_of_stateful_set
 from postrender.manifest.resource import Index, Resource
 from postrender.problems import Problem
 from postrender.recreate.checks import check_batch, check_journal, check_upgrade
-from postrender.recreate.prepare import Prepared, Preparer
+from postrender.recreate.prepare import Dependents, Prepared, Preparer
 from postrender.recreate.statefulset_pods import PodPlanner, StalePods
 from postrender.upgrade.messages import cannot_be_recreated
 from postrender.upgrade.model import Patch, Review
@@ -38,18 +37,22 @@ class Work(NamedTuple):
         return steps
 
 
-def plan_work(review: Review, release: LiveRelease) -> tuple[Review, Work | None]:
-    """Returns the review with the problems and warnings of the work, and the work if there is any."""
+def plan_work(review: Review, release: LiveRelease) -> Work | None:
+    """Returns the work if there is any, and adds its problems and warnings to the review."""
     # The recreates are checked even if something else blocks, so that --recreate is offered only where it would work.
     groups, found = _plan_recreates(review, release)
     doubts = list(check_upgrade(review))
     if doubts or review.blocked:
         problems = [each for each in found if isinstance(each, Problem)]
-        return review.adding(*problems, *(doubts if review.needs_writes else ())), None
+        review.adding(*problems, *(doubts if review.needs_writes else ()))
+        return None
     with_stale_pods, about_pods = _plan_stale_pods(review, groups, release)
-    review = review.adding(*found, *about_pods)
+    review.adding(*found, *about_pods)
     work = Work(groups, review.patches, with_stale_pods)
-    return (review.adding(*check_journal(release)), work) if any(work) else (review, None)
+    if not any(work):
+        return None
+    review.adding(*check_journal(release))
+    return work
 
 
 def _plan_recreates(review: Review, release: LiveRelease) -> tuple[list[list[Prepared]], list[Problem | Finding]]:

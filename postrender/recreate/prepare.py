@@ -7,10 +7,10 @@ from postrender.config.rules import Scope
 from postrender.context import Context
 from postrender.errors import Error
 from postrender.helm.rehearsal import LiveRelease
-from postrender.kube.dependents import Dependents
-from postrender.kube.errors import Reason
+from postrender.kube.cluster import Cluster, in_parallel
+from postrender.kube.errors import ApiError, Reason
 from postrender.kube.managed_fields import entries_of
-from postrender.kube.pods import owned_by
+from postrender.kube.pods import owned_by, owner_uids
 from postrender.manifest.pods import selects, terms
 from postrender.manifest.pointer import Object, get, get_list, get_map, get_text
 from postrender.manifest.resource import ObjectRef, Resource
@@ -36,6 +36,7 @@ _HANDOVERS = [
     HandoverRule(Scope("Deployment", "apps"), {"/spec/paused": True}, through_replica_sets=True),
     HandoverRule(Scope("StatefulSet", "apps"), {"/spec/updateStrategy": {"type": "OnDelete"}}, names_revisions=True),
 ]
+_COLLECTED = {"list", "watch", "delete"}  # the garbage collector handles the kinds that have these verbs
 # The kinds in apps/v1 that adopt any pod which matches their selector and has no owner.
 _ADOPTERS = ["DaemonSet", "ReplicaSet"]
 # Owned objects that a controller makes again for the new owner.
@@ -64,6 +65,52 @@ class Prepared(NamedTuple):
     def followers(self) -> list[ObjectRef]:
         """The objects whose selectors follow its pods."""
         return list(dict.fromkeys([*(each.ref for each in self.services), *(each.ref for each in self.selectors)]))
+
+
+class Owned(NamedTuple):
+    objects: list[Resource]  # with their metadata alone
+    is_complete: bool
+
+
+class Dependents:
+    """Finds the objects that name an owner. The server cannot select by owner, so each kind is listed, once."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._by_namespace: dict[str, Owned] = {}
+
+    def of(self, owner: Resource) -> Owned:
+        """For a cluster-scoped owner, no namespace is searched."""
+        namespace = self._cluster.discovery.namespace_of(owner.ref)
+        if namespace not in self._by_namespace:
+            self._by_namespace[namespace] = self._all_with_an_owner(namespace)
+        objects, is_complete = self._by_namespace[namespace]
+        owned = [each for each in objects if owner.uid in owner_uids(each)]
+        return Owned(owned, is_complete and bool(namespace))
+
+    def _all_with_an_owner(self, namespace: str) -> Owned:
+        versions = self._cluster.discovery.api_versions(only_preferred=True)
+        served = in_parallel(lambda version: self._kinds(version, namespace), versions)
+        listed = in_parallel(self._list, [kind for kinds in served for kind in kinds or ()])
+        objects = [each for objects in listed for each in objects or () if owner_uids(each)]
+        return Owned(objects, None not in served and None not in listed)
+
+    def _kinds(self, version: str, namespace: str) -> list[ObjectRef] | None:
+        try:
+            endpoints = self._cluster.discovery.endpoints(version)
+        except ApiError:
+            return None
+        return [
+            ObjectRef(version, kind, namespace)
+            for kind, endpoint in endpoints.items()
+            if _COLLECTED.issubset(endpoint.verbs) and endpoint.namespaced == bool(namespace) and kind != "Event"
+        ]
+
+    def _list(self, kind: ObjectRef) -> list[Resource] | None:
+        try:
+            return list(map(Resource, self._cluster.list_of(kind, only_metadata=True).items))
+        except ApiError:
+            return None
 
 
 class Preparer:

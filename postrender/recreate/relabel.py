@@ -15,8 +15,7 @@ from postrender.helm.rehearsal import LiveRelease
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.managed_fields import entries_of
-from postrender.kube.pod_selectors import PodSelector, pod_selectors
-from postrender.kube.pods import list_selected
+from postrender.kube.pods import PodSelector, list_selected, pod_selectors
 from postrender.manifest.differences import merge_patch
 from postrender.manifest.pods import selects, terms
 from postrender.manifest.pointer import Object, get_list, get_map

@@ -12,7 +12,6 @@ from postrender.helm.caller import find_caller
 from postrender.helm.rehearsal import LiveRelease
 from postrender.helm.revisions import Baseline
 from postrender.kube.cluster import Cluster
-from postrender.kube.dependents import Dependents
 from postrender.kube.errors import REFUSALS, ApiError, Reason, described
 from postrender.manifest.pods import config_sources, terms
 from postrender.manifest.pointer import Object, get, get_map, get_text
@@ -21,7 +20,7 @@ from postrender.recreate.batch import Batch, Direction, Replacement, ServiceSwit
 from postrender.recreate.journal import Journal, LocalFiles
 from postrender.recreate.new_object import creatable
 from postrender.recreate.plan import Work
-from postrender.recreate.prepare import Prepared, Preparer
+from postrender.recreate.prepare import Dependents, Prepared, Preparer
 from postrender.recreate.relabel import POD_LABELS, SelectorSwitcher, ServiceSwitcher, relabelled
 from postrender.recreate.replace import Handover, Removal
 from postrender.recreate.statefulset_pods import PodReplacer

@@ -11,7 +11,7 @@ from postrender.config.load import Workload
 from postrender.filters.records import HELD
 from postrender.findings import changed_field
 from postrender.kube.managed_fields import is_helm, managers_of
-from postrender.kube.pod_selectors import pod_selectors
+from postrender.kube.pods import pod_selectors
 from postrender.manifest.pods import Term, terms
 from postrender.manifest.pointer import Object, get_map, join
 from postrender.manifest.resource import Resource

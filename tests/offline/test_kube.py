@@ -5,7 +5,7 @@ from support.objects import obj
 
 from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
-from postrender.kube.pod_selectors import pod_selectors
+from postrender.kube.pods import pod_selectors
 from postrender.manifest.resource import ObjectRef, Resource
 
 NAME = "kubernetes.io/metadata.name"

@@ -14,8 +14,7 @@ from postrender.config.load import Workload
 from postrender.config.rules import Strategy
 from postrender.findings import changed_field
 from postrender.helm.ownership import is_kept
-from postrender.kube.pod_selectors import PodSelector, pod_selectors
-from postrender.kube.pods import controller_of, is_ready
+from postrender.kube.pods import PodSelector, controller_of, is_ready, pod_selectors
 from postrender.manifest.pods import Term, selects, terms
 from postrender.manifest.pointer import Object, get_map
 from postrender.manifest.resource import ObjectRef, Resource
