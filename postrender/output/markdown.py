@@ -112,7 +112,8 @@ class _Writer:
         yield from _list("CRDs", list(self._crds()))
         yield from _list("Warnings", self._findings(FindingType.WARNING))
         yield from _list("Held from now on", self._findings(FindingType.HOLD))
-        if held := [each for each in plan.departures if each.type is DepartureType.HELD and not each.is_new]:
+        holds = (each for each in plan.departures if each.type in (DepartureType.HELD, DepartureType.KEPT))
+        if held := [each for each in holds if not each.is_new]:
             yield f"**Held**, so not as the chart says: {_names(self._title(each.resource) for each in held)}"
         yield from _list("Created", list(self._created()))
         yield from _list("Images", list(self._images()))

@@ -52,7 +52,7 @@ def _with_standing_holds_as_one(findings: list[Finding]) -> list[Finding]:
     labels = [finding.resource.label for finding in findings if finding.resource and stands(finding)]
     if not labels:
         return findings
-    message = f"{listed(labels, 5)}: still held at the deployed values; `postrender plan` lists them"
+    message = f"{listed(labels, 5)}: still held, as before; `postrender plan` says what is held"
     return [*(finding for finding in findings if not stands(finding)), Finding(FindingType.HOLD, None, message)]
 
 

@@ -20,6 +20,7 @@ HOW_TO_END = {
         "Plain Helm fails on a held field. To end a hold, give the chart the deployed value, or upgrade with "
         "--recreate and --strategy=KIND/NAME=recreate where the kind allows that."
     ),
+    DepartureType.KEPT: "An upgrade without postrender deletes a kept object, even if pods still need it.",
     DepartureType.HOST_PATH: (
         "To keep a moved path without postrender, put it in the chart's values. To move it back, give --profile=none "
         "with no other profile or rule, or --skip=hostpaths."
@@ -134,8 +135,10 @@ def schema_change(crd: CrdPlan) -> str:
 
 
 def title(resource: Resource, plan: Plan) -> str:
+    """Names an object. One that is kept for old pods may have the chart's name in common with its successor."""
+    name = f"{resource.kind}/{resource.name} (kept for old pods)" if resource.is_kept_for_pods else resource.label
     is_elsewhere = plan.namespace and resource.namespace not in ("", plan.namespace)
-    return f"{resource.label} in {resource.namespace}" if is_elsewhere else resource.label
+    return f"{name} in {resource.namespace}" if is_elsewhere else name
 
 
 def field_lines(plan: ObjectPlan | CrdPlan) -> Iterator[str]:

@@ -25,6 +25,7 @@ _COLOURS = {
 _DEPARTURES = {
     DepartureType.NAME: "name",
     DepartureType.HELD: "hold",
+    DepartureType.KEPT: "keep",
     DepartureType.HOST_PATH: "rewrite",
     DepartureType.PATCH: "patch",
 }

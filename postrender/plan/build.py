@@ -256,12 +256,14 @@ def _is_departure(finding: Finding) -> bool:
 def _departures(findings: list[Finding]) -> Iterator[Departure]:
     for each in filter(_is_departure, findings):
         if each.resource:
-            yield Departure(_DEPARTURES[each.type], each.resource, each.message, each.changes, each.is_new)
+            is_kept_object = each.type is FindingType.HOLD and each.resource.is_kept_for_pods
+            kind = DepartureType.KEPT if is_kept_object else _DEPARTURES[each.type]
+            yield Departure(kind, each.resource, each.message, each.changes, each.is_new)
 
 
 def _carried_names(stream: Stream) -> Iterator[Departure]:
     for resource in stream.sent_by_helm():
-        if resource.name != resource.chart_name:
+        if resource.name != resource.chart_name and not resource.is_kept_for_pods:
             yield Departure(DepartureType.NAME, resource, f"it lives under the name {resource.name}")
 
 

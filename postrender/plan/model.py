@@ -60,6 +60,7 @@ class CrdPlan(NamedTuple):
 class DepartureType(Enum):
     NAME = "name"
     HELD = "held"
+    KEPT = "kept"  # the chart has dropped the object, and it stays for the pods that need it
     HOST_PATH = "hostPath"
     PATCH = "patch"
 

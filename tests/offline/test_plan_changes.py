@@ -210,6 +210,12 @@ def test_a_hold_is_told_in_full_when_it_starts_and_in_one_line_while_it_stands()
     assert line.startswith("postrender: hold: Deployment/web, Service/web: ")
 
 
+def test_the_old_version_of_renamed_config_is_told_apart_from_its_successor():
+    kept = configmap("settings-1", annotations={"postrender/kept": "true", "postrender/original-name": "settings"})
+    text = ok(postrender([configmap(), service()], "plan", previous=[configmap(), kept])).stdout
+    assert "ConfigMap/settings-1 (kept for old pods)\n  delete " in text
+
+
 def test_images_in_custom_resources_are_listed_with_the_others():
     def chart(version):
         spec = {"image": f"app:{version}", "proxy": {"image": {"repository": "proxy", "tag": f"v{version}"}}}
