@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from postrender.context import Context
+from postrender.findings import Finding, FindingType
 from postrender.helm.command_line import Flag
 from postrender.helm.crds import CRD, CrdChange
 from postrender.helm.ownership import RELEASE_NAME
@@ -136,12 +137,10 @@ def _keep_what_operators_set(new: Resource, live: Resource) -> None:
 # The checks.
 
 
-def check_crds_folder(stream: Stream, context: Context, cluster: Cluster) -> Iterator[Problem]:
+def check_crds_folder(stream: Stream, context: Context, cluster: Cluster) -> Iterator[Problem | Finding]:
     """Yields what speaks against applying the CRDs of crds/, or a warning that they stay as they are."""
-    if context.why_crds_are_unknown:
-        yield warning(
-            None, f"the chart's crds/ folder is not compared with the cluster: {context.why_crds_are_unknown}"
-        )
+    if why := context.why_crds_are_unknown:
+        yield Finding(FindingType.NOTE, None, f"the chart's crds/ folder is not compared with the cluster: {why}")
     changes = context.crds or ()
     if context.settings.upgrade_crds:
         for change in changes:
@@ -162,10 +161,11 @@ def check_templated_crds(review: Review, cluster: Cluster) -> Iterator[Problem]:
     """Yields a problem for each CRD among the manifests whose new schema would drop stored fields."""
     context, ignored = review.context, review.ignored
     for new in review.stream.select({CRD}):
-        if new.hooks or new in ignored or not (live := context.live_version(new)):
+        if new.hooks or new in ignored:
             continue
         try:
-            if problem := _data_loss(new, live, context, cluster, review.stream):
+            live = context.live_version(new)
+            if live and (problem := _data_loss(new, live, context, cluster, review.stream)):
                 yield problem
         except ApiError as error:
             yield warning(new, f"its new schema may drop fields that stored objects have: postrender {error}")
