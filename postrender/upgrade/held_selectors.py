@@ -37,7 +37,7 @@ class HeldSelectors:
         self._result = result
         self._context = result.context
         self._settled: set[Place] = set()  # the selectors that a workload's hold has dealt with
-        self._impossible: set[Place] = set()
+        self._impossible: set[Place] = set()  # those for which no hold is right
 
     @cached_property
     def _traffic(self) -> Traffic:
@@ -94,10 +94,8 @@ class HeldSelectors:
             deployed = self._context.revisions.deployed.find(place.resource)
             if not (deployed and HELD in deployed.annotations and result.is_repeat):
                 return None
-        fitting = (
-            each for each in self._candidates(place, earlier, meant, running) if self._fits(place, {place: each})
-        )
-        held = next(fitting, None)
+        candidates = self._candidates(place, earlier, meant, running)
+        held = next((each for each in candidates if self._fits(place, {place: each})), None)
         return None if held == place.value_in() else held
 
     def _with_follower(self, place: Place, template: Place, deployed_labels: Object, values: Values) -> Values | None:
@@ -162,10 +160,9 @@ class HeldSelectors:
                 relabelled.append(template)
                 if not traffic.selects(selector, values[template]):
                     return None
-        is_right = self._fits(place, values) and not any(
-            traffic.has_wrong_selector(each, values) for each in relabelled
-        )
-        return values if is_right else None
+        if any(traffic.has_wrong_selector(each, values) for each in relabelled):
+            return None
+        return values if self._fits(place, values) else None
 
     def _fits(self, place: Place, values: Values) -> bool:
         """Whether the held selector selects just the pods that the chart means, among those of other releases too."""
@@ -218,17 +215,16 @@ def remove_leftover_selector_keys(result: Result) -> Iterator[Hold]:
     key by itself, and would store a null as "".
     """
     context = result.context
-    if not (context.live and context.live.rehearsal.sends_patches):
+    is_checked = context.rehearsal or context.baseline.failed
+    if not (is_checked and context.live and context.live.rehearsal.sends_patches):
         return
     for resource in selecting_objects(result):
         deployed = context.revisions.helms_original(resource)
-        places = [Place(resource, each.pointer) for each in pod_selectors(resource, "")]
-        for place in (each for each in places if each.is_merged and each.value_in()):
-            if not (deployed and (context.rehearsal or context.baseline.failed)):
-                continue
-            if not (live := context.live_version(resource)) or result.review.record(resource).is_ignored:
-                continue
-            if hold := _without_leftover_keys(result, place, deployed, live):
+        if not deployed or result.review.record(resource).is_ignored:
+            continue
+        for place in (Place(resource, each.pointer) for each in pod_selectors(resource, "")):
+            live = context.live_version(resource) if place.is_merged and place.value_in() else None
+            if live and (hold := _without_leftover_keys(result, place, deployed, live)):
                 yield hold
 
 

@@ -14,19 +14,7 @@ from postrender.kube.errors import Reason
 from postrender.kube.managed_fields import is_helm, managers_of
 from postrender.manifest.as_stored import quantity
 from postrender.manifest.differences import differences
-from postrender.manifest.pointer import (
-    Object,
-    children,
-    find,
-    get,
-    get_int,
-    get_list,
-    get_map,
-    get_text,
-    join,
-    parent,
-    steps,
-)
+from postrender.manifest.pointer import Object, children, find, get, get_int, get_list, get_map, join, parent, steps
 from postrender.manifest.resource import HELM_FILENAME, KEPT, Resource
 from postrender.upgrade.answers import Answer, Conflict, Immutable, Refused, Update
 from postrender.upgrade.held_selectors import HeldSelectors
@@ -39,6 +27,7 @@ from postrender.upgrade.model import SELECTOR, Hold, Record
 _FIELDS_STAY = "the deployed values stay, as these fields are immutable"
 _SELECTOR_STAYS = "its deployed selector stays, and its pods keep the labels for that; --recreate gives it the chart's"
 _AUTOSCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
+_TARGET = "/spec/scaleTargetRef"
 _DATA = ("data", "binaryData", "stringData")
 
 
@@ -156,19 +145,12 @@ def _count_that_helm_would_reset(result: Result, workload: Workload) -> int | No
 def _autoscaled(result: Result, namespaces: set[str]) -> set[tuple[str, str, str]]:
     """The namespace, kind and name of each workload that will have an autoscaler, from the chart or from outside."""
     dropped = {old.name for old in result.dropped() if old.kind in _AUTOSCALERS}
-    live = (result.listed("autoscaling/v2", "HorizontalPodAutoscaler", each) or () for each in namespaces)
-    scalers = [
-        *result.stream.select(_AUTOSCALERS),
-        *(each for found in live for each in found if each.name not in dropped),
-    ]
-    return {
-        (
-            each.namespace or result.context.namespace,
-            get_text(each.data, "/spec/scaleTargetRef/kind") or "Deployment",
-            get_text(each.data, "/spec/scaleTargetRef/name"),
-        )
-        for each in scalers
-    }
+    scalers = result.stream.select(_AUTOSCALERS)
+    for namespace in namespaces:
+        live = result.listed("autoscaling/v2", "HorizontalPodAutoscaler", namespace) or []
+        scalers += (each for each in live if each.name not in dropped)
+    targets = ((each.namespace or result.context.namespace, get_map(each.data, _TARGET)) for each in scalers)
+    return {(namespace, target.get("kind", "Deployment"), target.get("name", "")) for namespace, target in targets}
 
 
 def keep_needed_config(result: Result) -> Iterator[Hold]:
@@ -182,8 +164,8 @@ def keep_needed_config(result: Result) -> Iterator[Hold]:
         if not (old in needs or old in stays) or not (current := still_exists(result, old)):
             continue
         # Helm 3 has to run again to show its hooks, so that waits for a sign that one has taken the object's place.
-        has_left_its_readers = old in needs and needs[old].outlasts_rollout and not old.is_kept_for_pods
-        hook = result.hook_in_place_of(old) if has_left_its_readers or old.label in stored_hooks else None
+        is_dropped_now = old in needs and needs[old].outlasts_rollout and not old.is_kept_for_pods
+        hook = result.hook_in_place_of(old) if is_dropped_now or old.label in stored_hooks else None
         kept = result.stream.append(_copy_to_keep(hook) if hook else _with_live_data(_copy_to_keep(old), current))
         why = needs[old].reason if old in needs else "this upgrade changes nothing else"
         message = (
@@ -210,13 +192,11 @@ def _with_live_data(data: Object, live: Resource) -> Object:
     stored, current = Resource(data).content(), live.content()
     if all(current.get(key) == value for key, value in stored.items()):
         return data
-    fields = {
-        field: {key: value for key, value in get_map(live.data, f"/{field}").items() if key in stored}
-        for field in _DATA
-    }
-    return {key: value for key, value in data.items() if key not in _DATA} | {
-        key: value for key, value in fields.items() if value
-    }
+    changed = {key: value for key, value in data.items() if key not in _DATA}
+    for field in _DATA:
+        if values := {key: value for key, value in get_map(live.data, f"/{field}").items() if key in stored}:
+            changed[field] = values
+    return changed
 
 
 def _live_value(rule: LiveValueRule, resource: Resource, update: Update) -> Hold | None:

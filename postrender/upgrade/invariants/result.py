@@ -106,7 +106,10 @@ class Result:
 
     def live(self, ref: ObjectRef) -> Resource | None:
         """None too if it cannot be read."""
-        return self.context.live.rehearsal.live_if_readable(ref) if self.context.live else None
+        try:
+            return self.context.live.rehearsal.live(ref) if self.context.live else None
+        except Error:
+            return None
 
     def live_or_stored(self, old: Resource) -> Resource | None:
         """The live object, or the stored one if the cluster cannot be asked. None if it is gone or going."""
