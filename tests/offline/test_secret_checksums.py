@@ -77,17 +77,20 @@ def test_the_suffix_of_a_secret_is_slow_and_salted_and_never_changes():
 
 
 @pytest.mark.parametrize(
-    ("annotations", "is_optional", "stays"),
+    ("source", "is_optional", "args", "stays"),
     [
-        (hook("pre-upgrade"), True, True),
-        ({"helm.sh/resource-policy": "keep"}, True, True),
-        (None, False, True),
-        (None, True, False),
+        (secret(annotations=hook("pre-upgrade")), True, [], True),
+        (secret(), False, [], True),
+        (secret(), True, [], True),
+        (secret(), True, ["--allow-delete=Secret/login"], False),
+        (configmap("login", annotations={"helm.sh/resource-policy": "keep"}), True, [], True),
+        (configmap("login"), True, [], False),
     ],
 )
-def test_a_source_that_leaves_the_chart_rolls_only_pods_that_can_start_without_it(annotations, is_optional, stays):
-    web = workload(pod=pod_spec(container(envFrom=[{"secretRef": {"name": "login", "optional": is_optional}}])))
-    deployed = rendered([secret(annotations=annotations), web])
-    first = rendered([web], previous=deployed)
-    assert (first == deployed[1:]) is stays
-    assert rendered([web], previous=first) == first
+def test_a_source_that_leaves_the_chart_rolls_its_readers_only_if_helm_deletes_it(source, is_optional, args, stays):
+    reference = "secretRef" if source["kind"] == "Secret" else "configMapRef"
+    web = workload(pod=pod_spec(container(envFrom=[{reference: {"name": "login", "optional": is_optional}}])))
+    deployed = rendered([source, web])
+    first = rendered([web], *args, previous=deployed)
+    assert (first[0] == deployed[1]) is stays
+    assert rendered([web], previous=first)[0] == first[0]

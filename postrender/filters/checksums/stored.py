@@ -117,11 +117,11 @@ class History:
     def is_deleted_by_upgrade(self, dependency: Dependency) -> bool:
         """Whether an optional source leaves the chart now, and Helm deletes it.
 
-        In a release, a Secret that pods still read stays in the manifest unless --allow-delete names it.
+        A Secret that pods still read stays in the manifest unless --allow-delete names it.
         """
         context = self._context
         is_allowed = any(each.covers(dependency.kind, dependency.name) for each in context.settings.allow_delete)
-        stays = dependency.kind == "Secret" and context.live and not is_allowed
+        stays = dependency.kind == "Secret" and not is_allowed
         if stays or not (context.baseline.deployed and dependency.is_optional):
             return False
         old = self.source_in(context.baseline.deployed, dependency)
