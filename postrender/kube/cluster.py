@@ -3,24 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from postrender.kube.api import Api, RememberingApi, Request
 from postrender.kube.discovery import Discovery
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun
 from postrender.manifest.pointer import Object, get, get_list, get_text
-from postrender.manifest.resource import ObjectRef
+from postrender.manifest.resource import ObjectRef, Resource
 
 T = TypeVar("T")
 R = TypeVar("R")
 _AT_A_TIME = 16
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-
-
-class Listing(NamedTuple):
-    items: list[Object]
-    version: str  # from which a watch goes on
 
 
 class Cluster:
@@ -43,11 +38,11 @@ class Cluster:
                 return None
             raise
 
-    def list_of(self, kind: ObjectRef, selector: str = "", only_metadata: bool = False) -> Listing:
+    def list_of(self, kind: ObjectRef, selector: str = "", only_metadata: bool = False) -> list[Resource]:
         request = Request(f"list {kind.kind} objects", "GET", self.discovery.path(kind), {"labelSelector": selector})
         listed = self._api.send(request._replace(accept=_ONLY_METADATA) if only_metadata else request)
-        items = [item | {"apiVersion": kind.api_version, "kind": kind.kind} for item in listed.get("items") or ()]
-        return Listing(items, get_text(listed, "/metadata/resourceVersion"))
+        its_type = {"apiVersion": kind.api_version, "kind": kind.kind}
+        return [Resource(item | its_type) for item in get_list(listed, "/items")]
 
     def in_all_namespaces(self, kind: ObjectRef) -> Iterator[Object]:
         """Yields the objects of a kind, and reads them a page at a time."""

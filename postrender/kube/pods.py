@@ -71,7 +71,7 @@ def list_selected(
     if not (text := ",".join(map(str, terms(selector)))):
         return []
     ref = ObjectRef(cluster.discovery.api_version_of(kind), kind, namespace)
-    return list(map(Resource, cluster.list_of(ref, text, only_metadata).items))
+    return cluster.list_of(ref, text, only_metadata)
 
 
 def selected_by(cluster: "Cluster", owner: Resource, kind: str = "Pod") -> list[Resource]:

@@ -47,7 +47,7 @@ class Rights:
 
     def _list(self, kind: ObjectRef) -> list[Resource] | None:
         try:
-            return list(map(Resource, self._cluster.list_of(kind).items))
+            return self._cluster.list_of(kind)
         except Error:
             return None
 

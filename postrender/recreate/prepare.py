@@ -108,7 +108,7 @@ class Dependents:
 
     def _list(self, kind: ObjectRef) -> list[Resource] | None:
         try:
-            return list(map(Resource, self._cluster.list_of(kind, only_metadata=True).items))
+            return self._cluster.list_of(kind, only_metadata=True)
         except ApiError:
             return None
 

@@ -36,7 +36,7 @@ def fits_quota(cluster: Cluster, new: list[Resource], replaced: list[Resource]) 
     if not (namespace := cluster.discovery.namespace_of(new[0].ref)):
         return True
     try:
-        quotas = cluster.list_of(ObjectRef("v1", "ResourceQuota", namespace)).items
+        quotas = [each.data for each in cluster.list_of(ObjectRef("v1", "ResourceQuota", namespace))]
     except ApiError as error:
         if error.reason is not Reason.NOT_PERMITTED:
             raise

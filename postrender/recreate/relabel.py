@@ -185,7 +185,7 @@ class Selectors:
 
     def _list(self, kind: ObjectRef) -> list[Resource]:
         try:
-            return list(map(Resource, self._cluster.list_of(kind).items))
+            return self._cluster.list_of(kind)
         except ApiError as error:
             if error.reason in (Reason.NOT_PERMITTED, Reason.NO_SUCH_KIND) and kind.kind != "Service":
                 return []

@@ -64,7 +64,7 @@ def claims_of(stateful_set: Resource, claims: list[Resource]) -> list[Resource]:
 
 
 def _claims_in(cluster: "Cluster", namespace: str) -> list[Resource]:
-    return list(map(Resource, cluster.list_of(ObjectRef("v1", "PersistentVolumeClaim", namespace)).items))
+    return cluster.list_of(ObjectRef("v1", "PersistentVolumeClaim", namespace))
 
 
 def _made_from(template: Object, owner: Resource, claims: list[Resource]) -> list[Resource]:

@@ -72,7 +72,7 @@ def find_leftovers(cluster: "Cluster", owner: Owner, wanted: Iterable[Resource],
 
     def live_objects(kind: ObjectRef) -> list[Resource]:
         try:
-            return list(map(Resource, cluster.list_of(kind, f"{MANAGED_BY}=Helm", only_metadata=True).items))
+            return cluster.list_of(kind, f"{MANAGED_BY}=Helm", only_metadata=True)
         except ApiError as error:
             if error.reason in (Reason.NOT_PERMITTED, Reason.NO_SUCH_KIND):
                 return []

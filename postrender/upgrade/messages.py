@@ -29,6 +29,7 @@ _CHANGED = "an immutable field changed"
 _LEFT_BY_FAILURE = "a failed upgrade has given it an immutable field that the chart does not have"
 _PATCH_FIRST = Fix("let postrender patch the live object first", recreate=True)
 _CORRECT_IT = "correct the chart's values, or add a patch to postrender's config"
+_NO_NEWER_CRD = f"and the chart's crds/ has no newer CRD for it; install one, or {_CORRECT_IT}"
 _CRDS_STAY = "since Helm never upgrades a chart's crds/ folder"
 # Helm 3 prints the files of crds/ with no `---` between them. A file starts with `{`, or where a top-level key repeats.
 _SEPARATE_FILES = """awk '/^---/{split("",k)} /^[{]/||/^[a-zA-Z]+:/&&k[$1]++{print "---";split("",k);k[$1]++} 1'"""
@@ -128,10 +129,12 @@ def mismatch(record: Record, answer: Mismatch, redactor: "Redactor") -> Problem:
     details = answer.fields[:_MOST_FIELDS]
     ignore = [fix._replace(is_last_resort=True) for fix in record.fixes(Strategy.IGNORE)]
     if answer.why in (MismatchCause.PRUNED, MismatchCause.PRUNED_BEFORE):
-        message = f"the server drops fields that {_its_crd(resource, context)} lacks; it may be too old, {_CRDS_STAY}"
+        message = f"the server drops fields that {_its_crd(resource, context)} lacks"
+        if not (crd_fixes := _fixes_for_old_crd(resource, context)):
+            return Problem(resource, f"{message}, {_NO_NEWER_CRD}", details=details, fixes=tuple(ignore))
         if answer.why is MismatchCause.PRUNED:
             details += tuple(f"if the chart's CRD lacks them too, remove them, or give {fix.words}" for fix in ignore)
-        return Problem(resource, message, details=details, fixes=tuple(_fixes_for_old_crd(resource, context) or ignore))
+        return Problem(resource, f"{message}; it may be too old, {_CRDS_STAY}", details=details, fixes=tuple(crd_fixes))
     if answer.error:
         live = context.live_version(resource) or Resource({})
         details += reason_lines(answer.error, [resource, live], redactor)
@@ -182,7 +185,7 @@ def _advice(record: Record, answer: Refused) -> tuple[str, list[Fix]]:
     does_not_fit = answer.is_invalid_in_itself or error.reason in (Reason.NO_SUCH_KIND, Reason.MALFORMED)
     if does_not_fit and not is_built_in(resource):
         if not (fixes := _fixes_for_old_crd(resource, context)):
-            return f"{message}, and the chart's crds/ has no newer CRD for it; install one, or {_CORRECT_IT}", []
+            return f"{message}, {_NO_NEWER_CRD}", []
         crd = "its CRD" if error.reason is Reason.NO_SUCH_KIND else _its_crd(resource, context)
         return f"{message}; {crd} may be missing or too old, {_CRDS_STAY}", fixes
     if error.reason is Reason.NO_SUCH_KIND:

@@ -7,7 +7,7 @@ from postrender.config.load import Config
 from postrender.context import Context
 from postrender.errors import MissingProgram
 from postrender.helm.three_way import patched
-from postrender.kube.cluster import Cluster, Listing
+from postrender.kube.cluster import Cluster
 from postrender.kube.errors import ApiError, Reason
 from postrender.kube.mutations import DryRun
 from postrender.manifest.pointer import Object, dotted
@@ -69,7 +69,7 @@ class AssumedCluster(Cluster):
         data["metadata"] |= {"uid": str(ref), "namespace": self.discovery.namespace_of(ref)}
         return data
 
-    def list_of(self, kind: ObjectRef, selector: str = "", only_metadata: bool = False) -> Listing:
+    def list_of(self, kind: ObjectRef, selector: str = "", only_metadata: bool = False) -> list[Resource]:
         """A kind that the user may not list is taken to have no objects, unless it can hold data."""
         try:
             return super().list_of(kind, selector, only_metadata)
@@ -77,7 +77,7 @@ class AssumedCluster(Cluster):
             holds_data = any(loss.scope.kind == kind.kind and not loss.evidence for loss in LOSSES)
             if error.reason is not Reason.NOT_PERMITTED or holds_data:
                 raise
-        return Listing([], "")
+        return []
 
     def may(self, verb: str, ref: ObjectRef) -> bool:
         return True

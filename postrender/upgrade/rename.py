@@ -174,10 +174,10 @@ def _is_running(live: Resource, context: Context) -> bool:
         return False
     selector = ",".join(map(str, terms(get_map(live.data, SELECTOR))))
     try:
-        pods = context.live.cluster.list_of(ObjectRef("v1", "Pod", live.namespace), selector).items
+        pods = context.live.cluster.list_of(ObjectRef("v1", "Pod", live.namespace), selector)
     except Error:
         return True
-    return any(_is_running(Resource(pod), context) for pod in pods)
+    return any(_is_running(pod, context) for pod in pods)
 
 
 def _unfollowed_mentions(review: Review, unseen_hooks: list[Resource], records: _Renamed) -> Iterator[_Breakage]:

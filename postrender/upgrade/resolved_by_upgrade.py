@@ -320,8 +320,8 @@ def _allocated(resource: Resource) -> set[str]:
 def _parameters(error: ApiError, release: "LiveRelease") -> Iterator[tuple[str, str]]:
     """The kind and name of what the denying policy reads. The name is empty if a selector chooses."""
     try:
-        bindings = release.cluster.list_of(ObjectRef(_ADMISSION, "ValidatingAdmissionPolicyBinding")).items
-        for binding in (each for each in bindings if error.mentions(get_text(each, "/metadata/name"))):
+        bindings = release.cluster.list_of(ObjectRef(_ADMISSION, "ValidatingAdmissionPolicyBinding"))
+        for binding in (each.data for each in bindings if error.mentions(each.name)):
             ref = ObjectRef(_ADMISSION, "ValidatingAdmissionPolicy", name=get_text(binding, "/spec/policyName"))
             yield get_text(release.cluster.get(ref), "/spec/paramKind/kind"), get_text(binding, "/spec/paramRef/name")
     except ApiError:

@@ -193,7 +193,7 @@ class _FieldCheck:
             listing = self._cluster.list_of(ObjectRef("autoscaling/v2", "HorizontalPodAutoscaler", self._ref.namespace))
         except ApiError:
             return False
-        for autoscaler in listing.items:
+        for autoscaler in (each.data for each in listing):
             target = get_map(autoscaler, "/spec/scaleTargetRef")
             if (target.get("kind"), target.get("name")) == (self._ref.kind, self._ref.name):
                 # A count of 0 turns a plain autoscaler off. An owner of it, such as KEDA, may scale to 0.

@@ -147,7 +147,7 @@ class _Listed:
     """The live objects of some kinds, by name and by owner."""
 
     def __init__(self, cluster: Cluster, kinds: set[ObjectRef]) -> None:
-        listings = in_parallel(lambda kind: (kind, list(map(Resource, cluster.list_of(kind).items))), kinds)
+        listings = in_parallel(lambda kind: (kind, cluster.list_of(kind)), kinds)
         self._by_kind = dict(listings)
         self._by_ref = {kind._replace(name=each.name): each for kind, objects in listings for each in objects}
         alive = {each.uid for each in self._by_ref.values()}

@@ -20,6 +20,7 @@ from support.objects import (
     workload,
 )
 
+from postrender.manifest.resource import Resource
 from postrender.upgrade.invariants.data import check_data
 from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.model import Review
@@ -189,7 +190,7 @@ def test_no_bound_claim_goes_with_its_owner_or_is_left_for_an_empty_one(old, new
     def problems(can_list):
         stream, context = scene(old, new, is_live=True, others=others)
         claims = [each for each in old + others if each["kind"] == "PersistentVolumeClaim"]
-        cluster = SimpleNamespace(list_of=lambda kind: SimpleNamespace(items=claims)) if can_list else None
+        cluster = SimpleNamespace(list_of=lambda kind: list(map(Resource, claims))) if can_list else None
         return [each.resource.label for each in check_data(Result(Review(stream, context._replace(cluster=cluster))))]
 
     assert (problems(can_list=True), problems(can_list=False)) == ([stopped] * bool(stopped), [])

@@ -39,7 +39,7 @@ def cluster_with(objects):
     )
     return SimpleNamespace(
         discovery=discovery,
-        list_of=lambda ref: SimpleNamespace(items=of_kind(ref)),
+        list_of=lambda ref: list(map(Resource, of_kind(ref))),
         get=lambda ref: next(iter(of_kind(ref)), None),
     )
 

@@ -32,7 +32,7 @@ def scene(old, new, *helm_flags, is_live=False, others=(), **settings):
     release = SimpleNamespace(
         owner=baseline.owner,
         line=line,
-        cluster=SimpleNamespace(list_of=lambda kind: SimpleNamespace(items=[])),
+        cluster=SimpleNamespace(list_of=lambda kind: []),
         rehearsal=SimpleNamespace(live=live.get, live_if_readable=live.get),
     )
     return stream, context._replace(live=release, hooks=Hooks(lambda: stream))

@@ -202,7 +202,7 @@ def _list_nodes(context: Context) -> list[Object]:
             "postrender --release=NAME and neither --offline nor --previous; or name the profiles in place of auto"
         )
     try:
-        return context.cluster.list_of(ObjectRef("v1", "Node")).items
+        return [node.data for node in context.cluster.list_of(ObjectRef("v1", "Node"))]
     except (ApiError, MissingProgram) as error:
         raise Error(
             f"--profile auto needs to list the nodes: {error}. You can name the profiles in its place"

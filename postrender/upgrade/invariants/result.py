@@ -125,7 +125,7 @@ class Result:
         if ref not in self._listed:
             cluster = self.context.cluster if self.context.live else None
             try:
-                self._listed[ref] = list(map(Resource, cluster.list_of(ref).items)) if cluster else None
+                self._listed[ref] = cluster.list_of(ref) if cluster else None
             except Error:
                 self._listed[ref] = None
         return self._listed[ref]
