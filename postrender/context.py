@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class Context(NamedTuple):
     config: Config
-    settings: Options
+    options: Options
     baseline: Baseline
     revisions: Revisions
     cluster: "Cluster | None" = None  # None with no cluster in view; it connects at the first request
@@ -42,7 +42,7 @@ class Context(NamedTuple):
     @property
     def rehearsal(self) -> "Rehearsal | None":
         """None unless every object is to be rehearsed."""
-        return self.live.rehearsal if self.live and Skippable.REHEARSAL not in self.settings.skip else None
+        return self.live.rehearsal if self.live and Skippable.REHEARSAL not in self.options.skip else None
 
     @property
     def helm_rolls_back(self) -> list[Flag]:
@@ -54,12 +54,12 @@ class Context(NamedTuple):
         """For another review of the same release, as if the user had also given the options of these fixes."""
         flags = [flag for fix in fixes for flag in fix.helm_flags]
         revisions = Revisions(self.baseline, stream, self.is_rollback)
-        settings = self.settings._replace(
-            recreate=self.settings.recreate or any(fix.recreate for fix in fixes),
-            strategies=(*self.settings.strategies, *(fix.strategy for fix in fixes if fix.strategy)),
+        options = self.options._replace(
+            recreate=self.options.recreate or any(fix.recreate for fix in fixes),
+            strategies=(*self.options.strategies, *(fix.strategy for fix in fixes if fix.strategy)),
         )
         return self._replace(
-            settings=settings,
+            options=options,
             revisions=revisions,
             helm_line=self.helm_line and self.helm_line.with_flags(flags),
             live=self.live and self.live.with_flags(flags, self.baseline, revisions),

@@ -1,7 +1,7 @@
 """The commands, and every option of postrender.
 
 To add an option, add a field to `Options`. That gives it its flag, its help, its shell completion and its config key.
-Commands read it as `run.options.NAME`, and the review as `context.settings.NAME`. Then describe it in
+Commands read it as `run.options.NAME`, and the review as `context.options.NAME`. Then describe it in
 docs/reference.md, and its config key in rules/config.schema.json. Tests fail until both are there.
 """
 

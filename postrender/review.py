@@ -3,7 +3,7 @@
 It only reads the cluster. A rollback takes the same way, without the filters and the edits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -32,10 +32,10 @@ def review(stream: Stream, context: Context, *found: Problem | Finding) -> tuple
 
     def review_with(fixes: tuple[Fix, ...]) -> Review:
         unedited = stream.unedited()
-        return _review_once(Review(unedited, context.for_stream(unedited, fixes)).adding(*found))[0]
+        return _review_once(unedited, context.for_stream(unedited, fixes), found)[0]
 
     with context.live.cluster.remembering() if context.live else nullcontext():
-        if context.settings.is_plan and context.live:
+        if context.options.is_plan and context.live:
             from postrender.upgrade.read_only import UNCONFIRMED, for_reader
 
             context = for_reader(stream, context)
@@ -44,20 +44,21 @@ def review(stream: Stream, context: Context, *found: Problem | Finding) -> tuple
             from postrender.recreate.crds import check_crds_folder
 
             found += tuple(check_crds_folder(stream, context, context.cluster))
-        result, work = _review_once(Review(stream, context).adding(*found))
+        result, work = _review_once(stream, context, found)
         if result.blocked:
             from postrender.upgrade.trials import keep_working_fixes
 
             keep_working_fixes(result, review_with)
-    if context.settings.fail_on:
-        result.adding(*_problems_for_fail_on(result))
+    if context.options.fail_on:
+        result.add(*_problems_for_fail_on(result))
     return result, None if result.blocked else work
 
 
-def _review_once(review: Review) -> tuple[Review, "Work | None"]:
-    stream, context = review.stream, review.context
+def _review_once(stream: Stream, context: Context, found: Iterable[Problem | Finding]) -> tuple[Review, "Work | None"]:
+    review = Review(stream, context)
+    review.add(*found)
     if not context.is_rollback:
-        review.adding(*_apply_filters(stream, context))
+        review.add(*_apply_filters(stream, context))
     if not _needs_records(stream, context):
         _add_checksums(review)
         return review, None
@@ -84,12 +85,12 @@ def _review_once(review: Review) -> tuple[Review, "Work | None"]:
     decide_all(result)
     # From here on, a check adds problems and notices, and changes no edit or action.
     recreated = {each.resource for each in review.recreates}
-    review.adding(*review_dropped_keys(stream, context, recreated))
+    review.add(*review_dropped_keys(stream, context, recreated))
     if not context.is_rollback:
         review.rolls = find_rolls(checksums, recreated)
-        review.adding(*check_renames(review), *unmatched_strategies(review), *check_leftovers(review))
-        review.adding(*explain_rolls(review.rolls, checksums))
-    review.adding(*check_traffic(result), *check_data(result), *check_needs(result), *check_downtime(result))
+        review.add(*check_renames(review), *unmatched_strategies(review), *check_leftovers(review))
+        review.add(*explain_rolls(review.rolls, checksums))
+    review.add(*check_traffic(result), *check_data(result), *check_needs(result), *check_downtime(result))
     return review, _check_with_release(review, context.live) if context.live else None
 
 
@@ -106,14 +107,14 @@ def _apply_filters(stream: Stream, context: Context) -> Iterator[Problem | Findi
 def _add_checksums(review: Review) -> Checksums:
     checksums = add_checksums(review.stream, review.context)
     mark_remembered_options(review.stream, review.context)
-    review.adding(*checksums.findings)
+    review.add(*checksums.findings)
     return checksums
 
 
 def _needs_records(stream: Stream, context: Context) -> bool:
     """Whether there is something to compare with, or a strategy can have been asked for."""
-    settings, config = context.settings, context.config
-    asks = settings.always_rename or settings.strategies or config.own_immutable or config.patches
+    options, config = context.options, context.config
+    asks = options.always_rename or options.strategies or config.own_immutable or config.patches
     return bool(context.revisions.exist or asks or any(STRATEGY in document.text for document in stream.documents))
 
 
@@ -124,24 +125,24 @@ def _check_with_release(review: Review, release: "LiveRelease") -> "Work | None"
     from postrender.upgrade.helm_versions import deleted_by_early_helm_4, drop_fixes_that_helm_lacks
 
     context = review.context
-    review.adding(*quick_helm_checks(review, release), *deleted_by_early_helm_4(review, release))
+    review.add(*quick_helm_checks(review, release), *deleted_by_early_helm_4(review, release))
     if review.stream.select({"CustomResourceDefinition"}):
         from postrender.recreate.crds import check_templated_crds
 
-        review.adding(*check_templated_crds(review, release.cluster))
+        review.add(*check_templated_crds(review, release.cluster))
     work = None
-    if context.settings.recreate:
+    if context.options.recreate:
         from postrender.recreate.plan import plan_work
 
         work = plan_work(review, release)
-    review.adding(*notice_unfinished_work(release, context))
-    if (work or context.settings.is_plan) and not review.blocked:
-        review.adding(*slow_helm_checks(review, release, is_ahead_of_write=bool(work)))
+    review.add(*notice_unfinished_work(release, context))
+    if (work or context.options.is_plan) and not review.blocked:
+        review.add(*slow_helm_checks(review, release, is_ahead_of_write=bool(work)))
     drop_fixes_that_helm_lacks(review, release)
     return work
 
 
 def _problems_for_fail_on(review: Review) -> list[Problem]:
-    types = set(review.context.settings.fail_on) - {FindingType.BLOCK.value}
-    failing = (each for each in review.findings if each.type.value in types)
+    types = set(review.context.options.fail_on) - {FindingType.BLOCK.value}
+    failing = review.findings_among(lambda findings: [each for each in findings if each.type.value in types])
     return [Problem(each.resource, f"--fail-on={each.type.value}: {each.message}", each.changes) for each in failing]

@@ -44,7 +44,7 @@ def post_render(run: Run, review_now: Callable[[], Reviewed], reviewed: Reviewed
         )
         return done[0].stream.render() if done else None
     if result.needs_writes and not result.blocked:
-        result = result.adding(_work_not_done(run, result))
+        result.add(_work_not_done(run, result))
     # Helm deletes whatever a partial stream leaves out, so nothing is written until all of it is sure.
     documents = None if result.blocked else result.stream.render()
     tell_findings(run, result)

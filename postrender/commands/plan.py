@@ -52,7 +52,7 @@ def review_for_plan(run: Run) -> Reviewed:
     if not run.runs_helm:
         require_objects(stream)
     context = context_for(run, stream)
-    notice = bypass_notice(context.baseline, context.config, context.settings, context.cluster)
+    notice = bypass_notice(context.baseline, context.config, context.options, context.cluster)
     return review(stream, context, *([Finding(FindingType.WARNING, None, notice)] if notice else []))
 
 

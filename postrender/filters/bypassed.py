@@ -34,14 +34,14 @@ _MOST_NAMES = 5
 _Pair = tuple[Resource, Resource]  # an object in the earlier revision, and in the later one
 
 
-def bypass_notice(baseline: Baseline, config: Config, settings: Options, cluster: "Cluster | None") -> str | None:
+def bypass_notice(baseline: Baseline, config: Config, options: Options, cluster: "Cluster | None") -> str | None:
     """Returns a sentence about the newest such revision, among the deployed one and those that failed since."""
     recent = islice(baseline.history(), len(baseline.streams))
     upgrades = (each for each in recent if each.status in SUCCEEDED or not each.rolled_back_to)
     later = next((each for each in upgrades if not is_marked(each.manifest)), None)
     if not (later and (earlier := last_marked_revision(baseline))):
         return None
-    undone = undone_work(earlier.manifest, later.manifest, later.namespace, config, settings)
+    undone = undone_work(earlier.manifest, later.manifest, later.namespace, config, options)
     has_failed = later.status not in SUCCEEDED
     if has_failed and cluster:
         undone += _undone_holds(_pairs(earlier.manifest, later.manifest, later.namespace), cluster)
@@ -54,7 +54,7 @@ def bypass_notice(baseline: Baseline, config: Config, settings: Options, cluster
     )
 
 
-def undone_work(earlier: Stream, later: Stream, namespace: str, config: Config, settings: Options) -> list[str]:
+def undone_work(earlier: Stream, later: Stream, namespace: str, config: Config, options: Options) -> list[str]:
     """Says in words which work of postrender `earlier` has and `later` lacks. What left the chart does not count."""
     later = later.unedited()
     pairs = _pairs(earlier, later, namespace)
@@ -62,14 +62,14 @@ def undone_work(earlier: Stream, later: Stream, namespace: str, config: Config, 
     moved = [new for old, new in pairs if HOST_PATHS in old.annotations and _host_paths(old) != _host_paths(new)]
     had_checksums = [new for old, new in pairs if _has_checksums(config.workload_of(old))]
     stripped = []
-    if had_checksums and Skippable.CHECKSUMS not in settings.skip:
-        sources = Sources(later, namespace, config.reloaders, opted_out=settings.no_checksum)
+    if had_checksums and Skippable.CHECKSUMS not in options.skip:
+        sources = Sources(later, namespace, config.reloaders, opted_out=options.no_checksum)
         followed_live = {
-            new for old, new in pairs if LIVE_CONFIG in old.annotations and settings.live_config is not False
+            new for old, new in pairs if LIVE_CONFIG in old.annotations and options.live_config is not False
         }
         # This shows which workloads would have checksums, if postrender had made the revision.
         nothing = Baseline(namespace)
-        offline = settings._replace(live_config=False, adopt=False)
+        offline = options._replace(live_config=False, adopt=False)
         add_checksums(later, Context(config, offline, nothing, Revisions(nothing, later)))
         for pod in filter(None, map(config.workload_of, had_checksums)):
             if _has_checksums(pod) or (

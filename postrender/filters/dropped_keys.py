@@ -91,7 +91,7 @@ def _check_rollback(target: Resource, context: Context) -> Iterator[Problem]:
     current = context.revisions.helms_original(target)
     if not (current and (_has_added_data_field(current) or _has_added_data_field(target))):
         return
-    if any(pattern.matches(target) for pattern in context.settings.allow_delete):
+    if any(pattern.matches(target) for pattern in context.options.allow_delete):
         return
     live = _live(target, context)
     present = set(live.content()) if live else set()

@@ -119,14 +119,14 @@ def mark_remembered_options(stream: Stream, context: Context) -> None:
     Without that annotation, an upgrade that forgets an option would look like an upgrade without postrender, and the
     next one would bring the option back. Up to 0.3.0 there was none, so what those versions stored is not brought back.
     """
-    settings, line = context.settings, context.helm_line
+    options, line = context.options, context.helm_line
     if not (context.baseline.release or (line and line.changes_cluster)):
         return
     workloads = [pod.resource for pod in context.config.workloads_in(stream)]
     marked = [each for each in workloads if {HOST_PATHS, LIVE_CONFIG} & each.annotations.keys()]
     value = "true"
-    skips = {Skippable.HOST_PATHS, Skippable.CHECKSUMS}.intersection(settings.skip)
-    if not marked and (skips or settings.live_config is False or context.config.forgets_host_paths):
+    skips = {Skippable.HOST_PATHS, Skippable.CHECKSUMS}.intersection(options.skip)
+    if not marked and (skips or options.live_config is False or context.config.forgets_host_paths):
         had_options = any(annotated_with(each, REMEMBERS) for each in manifests_with_options(context.baseline))
         marked, value = workloads if had_options else [], "false"
     for resource in marked:

@@ -263,7 +263,7 @@ def _costs_that_need_a_strategy(one: Prepared, context: Context) -> Iterator[str
         if each not in (*_FINALIZERS_OF_KUBERNETES, FINALIZER)
     ]
     # A workload leaves its pods and claims behind, so the question that `postrender recreate` asks is enough for it.
-    is_confirmed = one.replacement.owned_kinds and not (context.helm_line or context.settings.is_plan)
+    is_confirmed = one.replacement.owned_kinds and not (context.helm_line or context.options.is_plan)
     if finalizers and not is_confirmed:
         yield f"the finalizer {', '.join(finalizers)} runs, which may delete what its operator manages"
     for other in one.losing_pods:

@@ -142,12 +142,12 @@ def check_crds_folder(stream: Stream, context: Context, cluster: Cluster) -> Ite
     if why := context.why_crds_are_unknown:
         yield Finding(FindingType.NOTE, None, f"the chart's crds/ folder is not compared with the cluster: {why}")
     changes = context.crds or ()
-    if context.settings.upgrade_crds:
+    if context.options.upgrade_crds:
         for change in changes:
             if problem := _why_not_applied(change, stream, context, cluster):
                 yield problem
             elif change.refusal:  # it is not permitted, and a plan is often made by a user who may only read
-                severity = Severity.WARNING if context.settings.is_plan else Severity.BLOCK
+                severity = Severity.WARNING if context.options.is_plan else Severity.BLOCK
                 yield Problem(change.new, "you may not apply it, so the server has not checked it", severity=severity)
     elif left := [change for change in changes if not change.is_applied]:
         message = "Helm never upgrades a chart's crds/ folder, so this upgrade does not apply these CRDs"
@@ -189,7 +189,7 @@ def _why_not_applied(change: CrdChange, stream: Stream, context: Context, cluste
         return _data_loss(new, live, context, cluster)
     except ApiError as error:
         message = f"its new schema may drop fields that stored objects have: postrender {error}"
-        return warning(new, message) if context.settings.is_plan else Problem(new, message, fixes=(_let_go(new),))
+        return warning(new, message) if context.options.is_plan else Problem(new, message, fixes=(_let_go(new),))
 
 
 def _other_release(change: CrdChange, context: Context) -> str | None:
@@ -226,7 +226,7 @@ def _data_loss(
 
     If Helm applies the CRD with other manifests, a field that those remove from the chart's own object is no loss.
     """
-    if any(pattern.matches(new) for pattern in context.settings.allow_delete):
+    if any(pattern.matches(new) for pattern in context.options.allow_delete):
         return None
     kind = get_text(live.data, "/spec/names/kind")
     streams = [applied_with, *context.baseline.streams] if applied_with else [Stream("")]

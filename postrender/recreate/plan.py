@@ -44,14 +44,14 @@ def plan_work(review: Review, release: LiveRelease) -> Work | None:
     doubts = list(check_upgrade(review))
     if doubts or review.blocked:
         problems = [each for each in found if isinstance(each, Problem)]
-        review.adding(*problems, *(doubts if review.needs_writes else ()))
+        review.add(*problems, *(doubts if review.needs_writes else ()))
         return None
     with_stale_pods, about_pods = _plan_stale_pods(review, groups, release)
-    review.adding(*found, *about_pods)
+    review.add(*found, *about_pods)
     work = Work(groups, review.patches, with_stale_pods)
     if not any(work):
         return None
-    review.adding(*check_journal(release))
+    review.add(*check_journal(release))
     return work
 
 

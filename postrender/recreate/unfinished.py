@@ -53,7 +53,7 @@ def notice_unfinished_work(release: LiveRelease, context: Context) -> Iterator[P
         Fix("finish it first", recreate=True),
         Fix("with your chart and values; or: make recreate", command=context.recreate_command),
     )
-    if context.settings.recreate:
+    if context.options.recreate:
         yield Finding(FindingType.WARNING, None, f"{UNFINISHED}; the upgrade finishes that first, and plans again")
     elif get_text(journal, "/data/batch"):
         yield Problem(None, UNFINISHED, fixes=fixes)

@@ -30,8 +30,8 @@ _CANNOT_GROW = {Reason.ADMISSION_DENIED: "its class allows no expansion", Reason
 def review_claims(review: Review) -> Iterator[Patch | Problem | Finding]:
     """The patches that --grow-claims makes, and a warning for each claim that does not follow its template."""
     context = review.context
-    settings, release = context.settings, context.live
-    if not (release and (settings.is_plan or settings.recreate or settings.grow_claims)):
+    options, release = context.options, context.live
+    if not (release and (options.is_plan or options.recreate or options.grow_claims)):
         return
     claims_in = cache(partial(_claims_in, release.cluster))
     try:
@@ -86,7 +86,7 @@ def _growth(
             why = _CANNOT_GROW.get(error.reason, error.why)
             message = f"the claim {claim.name} is smaller than its template's {size}, and cannot grow: {why}"
             yield warning(owner, message)
-    if context.settings.recreate and context.settings.grow_claims:
+    if context.options.recreate and context.options.grow_claims:
         for claim in growable:
             change = changed_field(_SIZE, get(claim.data, _SIZE), size)
             yield Patch(claim, patch, "grown ahead of Helm; this cannot be undone", (change,))

@@ -28,8 +28,8 @@ from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.mismatches import live_patch
 from postrender.upgrade.model import Action, Delete, Ignore, Patch, Record, Recreate, Review, Send
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
+from postrender.words import listed
 
-_MOST_NAMES = 3
 # The server has nothing against the object itself, and no rehearsal could ever pass.
 _NOT_THERE_YET = (Reason.NOT_FOUND, Reason.LACKS_DEPENDENCY)
 
@@ -43,7 +43,7 @@ def decide_all(result: Result) -> None:
     for record in map(review.record, resources):
         decided = decide(record, review, upgrade)
         if isinstance(decided, Problem):
-            review.adding(decided)
+            review.add(decided)
         else:
             record.action = decided
     _tell_of_missing_answers(review)
@@ -51,7 +51,7 @@ def decide_all(result: Result) -> None:
         if isinstance(found, Patch):
             review.record(found.resource).action = found
         else:
-            review.adding(found)
+            review.add(found)
     for dropped in deleted_by_helm(result, result.dropped()):
         review.record(dropped).action = Delete()
 
@@ -90,7 +90,7 @@ def decide(record: Record, review: Review, upgrade: ResolvedByUpgrade) -> Action
 
 
 def _for_mismatch(record: Record, answer: Mismatch, review: Review) -> Patch | Problem:
-    if not (answer.patch and review.context.settings.recreate):
+    if not (answer.patch and review.context.options.recreate):
         return messages.mismatch(record, answer, review.redactor)
     if answer.conflict:
         return messages.conflict(record.resource, conflict_lines(answer.conflict))
@@ -102,7 +102,7 @@ def _for_mismatch(record: Record, answer: Mismatch, review: Review) -> Patch | P
 def _for_refused(record: Record, answer: Refused, review: Review, upgrade: ResolvedByUpgrade) -> Patch | Problem:
     resource = record.resource
     patch = live_patch(resource, answer) if answer.names_one_field else None
-    if patch and review.context.settings.recreate:
+    if patch and review.context.options.recreate:
         return messages.conflict(resource, conflict_lines(answer.conflict)) if answer.conflict else patch
     if holders := upgrade.deleted_too_late(resource, answer.error):
         return messages.freed_too_late(record, answer, holders, review.redactor)
@@ -116,7 +116,7 @@ def _for_immutable(record: Record, answer: Immutable, review: Review) -> Recreat
         return messages.no_strategy_works(record, answer)
     if reasons := _reasons_against_recreating(record, answer):
         return messages.cannot_be_recreated(record, reasons)
-    if not context.settings.recreate or context.helm_rolls_back:
+    if not context.options.recreate or context.helm_rolls_back:
         return messages.needs_recreate(record, answer)
     recreate = Recreate(resource, record.rules, answer.fields, shown_changes(answer.changes))
     if not isinstance(refused := answer.evidence, Refused) or recreate.takes_new_form:
@@ -172,12 +172,10 @@ def _tell_of_missing_answers(review: Review) -> None:
     for resource, record in review.records.items():
         if record.unconfirmed:
             message = f"the built-in table alone judged its immutable fields: {record.unconfirmed.value}"
-            review.adding(Finding(FindingType.NOTE, resource, message))
+            review.add(Finding(FindingType.NOTE, resource, message))
         if isinstance(record.answer, Unknown) and record.answer.error and not context.is_read_only:
             by_reason.setdefault(record.answer.error.why, []).append(resource.label)
     for why, labels in by_reason.items():
-        more = f" and {len(labels) - _MOST_NAMES} more" if len(labels) > _MOST_NAMES else ""
-        message = f"{', '.join(labels[:_MOST_NAMES])}{more} could not be rehearsed: {why}"
-        review.adding(Problem(None, message, severity=Severity.MAY_FAIL))
+        review.add(Problem(None, f"{listed(labels)} could not be rehearsed: {why}", severity=Severity.MAY_FAIL))
     if context.baseline.latest and not context.live:
-        review.adding(Finding(FindingType.NOTE, None, "the upgrade was not rehearsed: kubectl is not on the PATH"))
+        review.add(Finding(FindingType.NOTE, None, "the upgrade was not rehearsed: kubectl is not on the PATH"))

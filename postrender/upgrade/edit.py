@@ -39,7 +39,7 @@ def objects_to_check(review: Review) -> list[Resource]:
 def objects_with_rules(review: Review) -> list[Resource]:
     """The objects that may be renamed or held, or may refer to one that is."""
     stream, context = review.stream, review.context
-    config, options = context.config, context.settings.strategies
+    config, options = context.config, context.options.strategies
     scopes = [rule.scope for table in (config.immutable, config.references, config.workloads) for rule in table]
     asked = stream.mentioning(STRATEGY, *(option.name for option in options))
     if any(option.is_glob for option in options):  # the kind may be in any case
@@ -50,7 +50,7 @@ def objects_with_rules(review: Review) -> list[Resource]:
 
 
 def unmatched_strategies(review: Review) -> Iterator[Problem]:
-    options = review.context.settings.strategies
+    options = review.context.options.strategies
     known = [resource for resource in objects_with_rules(review) if not resource.hooks] if options else []
     for option in options:
         if not any(map(option.matches, known)):
@@ -164,7 +164,7 @@ class Editor:
             if strategy is Strategy.RENAME:
                 name = new_name(record, answer.old.name)
                 return Rename(record.resource, name, "as an immutable field changed", shown_changes(answer.changes))
-            if strategy is Strategy.RECREATE and answer.mismatch and self._context.settings.recreate:
+            if strategy is Strategy.RECREATE and answer.mismatch and self._context.options.recreate:
                 # Helm patches the recreated copy as it would have patched the old object.
                 is_copied = not first_set(rule.replace_whole for rule in record.rules)
                 return _edit_for_mismatch(record, answer.mismatch) if is_copied else None

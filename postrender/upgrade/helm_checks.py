@@ -71,7 +71,7 @@ def slow_helm_checks(review: Review, release: LiveRelease, is_ahead_of_write: bo
     """These run Helm once more, so they are only for a plan, and ahead of a write."""
     context = review.context
     if not context.is_rollback:
-        has_users_edits = bool(context.config.patches or context.settings.has_before)
+        has_users_edits = bool(context.config.patches or context.options.has_before)
         yield from _refused_by_dry_run(review.stream, release, has_users_edits, is_ahead_of_write)
 
 

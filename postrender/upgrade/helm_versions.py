@@ -42,7 +42,7 @@ def deleted_by_early_helm_4(review: Review, release: LiveRelease) -> Iterator[Pr
             continue
         if release.helm.version >= _KEEPS_OTHER_API_VERSIONS:
             return
-        is_allowed = new in ignored or any(pattern.matches(new) for pattern in context.settings.allow_delete)
+        is_allowed = new in ignored or any(pattern.matches(new) for pattern in context.options.allow_delete)
         if not (is_allowed or _stays_marked_to_keep(old, new, context)):
             message = (
                 f"Helm {_text(release.helm.version)} would delete it, because its API version changes from "

@@ -26,7 +26,7 @@ _BINDINGS = [ObjectRef("rbac.authorization.k8s.io/v1", kind) for kind in ("RoleB
 def check_leftovers(review: Review) -> list[Problem | Finding]:
     stream, context = review.stream, review.context
     baseline = context.baseline
-    if not (baseline.deployed and (baseline.failed or context.settings.is_plan)):
+    if not (baseline.deployed and (baseline.failed or context.options.is_plan)):
         return []
     wanted = [*stream.everything(), *_objects(baseline.deployed)] if baseline.release else []
     failed = [old for revision in baseline.failed for old in _objects(revision)]
@@ -48,7 +48,7 @@ def _left_by_failures(wanted: list[Resource], context: Context) -> Iterator[Prob
 
 
 def _left_by_renames(known: list[Resource], context: Context) -> Iterator[Problem | Finding]:
-    if not (context.settings.is_plan and context.cluster and context.baseline.latest):
+    if not (context.options.is_plan and context.cluster and context.baseline.latest):
         return
     try:
         leftovers = find_leftovers(context.cluster, context.baseline.owner, known, context.config)

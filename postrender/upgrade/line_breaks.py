@@ -15,7 +15,7 @@ def restore_line_breaks(review: Review) -> None:
     if not revisions.exist or (latest and not latest.read_by_helm_4):
         return
     kinds = {rule.scope.kind for table in (config.immutable, config.workloads) for rule in table}
-    any_kind = context.rehearsal or context.settings.strategies or config.patches
+    any_kind = context.rehearsal or context.options.strategies or config.patches
     candidates = [
         (document, review.record(new))
         for document in stream.documents

@@ -133,7 +133,7 @@ class Record:
     def asked(self) -> Strategy | None:
         """The strategy from `--strategy`, the annotation or the config, in that order."""
         resource = self.resource
-        options = [option for option in reversed(self.context.settings.strategies) if option.matches(resource)]
+        options = [option for option in reversed(self.context.options.strategies) if option.matches(resource)]
         options.sort(key=lambda option: option.is_glob)  # a name counts before a glob
         configured = (rule.strategy for rule in self.context.config.own_immutable if rule.scope.covers(resource))
         return first_set([*(option.strategy for option in options), _annotated_strategy(resource), *configured])
@@ -154,7 +154,7 @@ class Record:
     def _default_strategies(self, answer: "Immutable") -> list[Strategy]:
         changes = answer.changes
         default = first_set(change.rule.strategy for change in changes)
-        may_recreate = self.context.settings.recreate
+        may_recreate = self.context.options.recreate
         # Pods find their peers through the DNS records of such a Service, so it stays headless, as with plain Helm.
         if get(self.resource.data, "/spec/publishNotReadyAddresses") and all(each.is_silently_kept for each in changes):
             return [Strategy.HOLD]
@@ -182,7 +182,7 @@ class Record:
 
     def fixes(self, *strategies: Strategy) -> tuple[Fix, ...]:
         """The options that ask for each of these strategies, less those that the object may not have."""
-        lacks_consent = not self.context.settings.recreate
+        lacks_consent = not self.context.options.recreate
         return tuple(
             by_strategy(self.resource, each, self.cost(each))._replace(
                 recreate=each is Strategy.RECREATE and lacks_consent
@@ -212,10 +212,9 @@ class Review:
             self.records[resource] = Record(resource, self.context)
         return self.records[resource]
 
-    def adding(self, *found: Problem | Finding) -> "Review":
+    def add(self, *found: Problem | Finding) -> None:
         self.problems += (each for each in found if isinstance(each, Problem))
         self.notices += (each for each in found if isinstance(each, Finding))
-        return self
 
     @property
     def edits(self) -> list[Edit]:

@@ -37,7 +37,7 @@ def new_name(record: Record, taken: str = "") -> str:
     resource, rules, context = record.resource, record.rules, record.context
     values = immutable_values(resource, rules)
     limit = first_set(rule.max_name_length for rule in rules) or 253
-    if resource.kind == "Secret" and not context.settings.hmac_key:
+    if resource.kind == "Secret" and not context.options.hmac_key:
         for old in context.revisions.versions(resource):
             if old.name not in (taken, resource.chart_name) and _is_same_secret(old, resource, rules):
                 return old.name
@@ -53,7 +53,7 @@ def _digest(resource: Resource, values: Object, context: Context) -> str:
     name = resource.chart_name
     if resource.kind != "Secret":
         return fields_digest(name, values)
-    if key := context.settings.hmac_key:
+    if key := context.options.hmac_key:
         return fields_digest(name, values, key)
     if seed := revision_seed(context):
         return opaque_digest(seed, f"name of {resource.label} after {values.get('after')}")
@@ -84,7 +84,7 @@ def rename_without_check(record: Record) -> Rename | None:
         return None
     if not (versions := record.versions):
         is_suffixed = any(rule.always_rename and rule.scope.holds_for(resource) for rule in record.rules)
-        if context.settings.always_rename and is_suffixed:
+        if context.options.always_rename and is_suffixed:
             return Rename(resource, new_name(record), "for --always-rename")
         return None
     # After a timeout the old object is gone. A dry run would find nothing to refuse, and orphan the new one.

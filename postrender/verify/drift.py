@@ -244,12 +244,10 @@ def check_old_names(baseline: Baseline, config: Config, cluster: Cluster) -> lis
     ]
 
 
-def check_config(
-    revision: Revision, config: Config, cluster: Cluster, settings: Options
-) -> Iterator[Drift | Unchecked]:
+def check_config(revision: Revision, config: Config, cluster: Cluster, options: Options) -> Iterator[Drift | Unchecked]:
     """Checks that the checksums still stand for all the config that the pods read."""
-    hmac_key = settings.hmac_key
-    sources = Sources(revision.manifest, revision.namespace, config.reloaders, opted_out=settings.no_checksum)
+    hmac_key = options.hmac_key
+    sources = Sources(revision.manifest, revision.namespace, config.reloaders, opted_out=options.no_checksum)
     hooks = Index((hook for hook in config_sources(revision.hooks) if hook.hooks & UPGRADE_HOOKS), revision.namespace)
     from_cluster: list[tuple[Workload, Dependency, Recorded]] = []
     for pod in filter(wants_checksums, config.workloads_in(revision.manifest)):

@@ -96,13 +96,13 @@ class Before:
 class Verifier:
     """Checks the latest revision of a release against the cluster."""
 
-    def __init__(self, release: Release, cluster: Cluster, config: Config, settings: Options) -> None:
+    def __init__(self, release: Release, cluster: Cluster, config: Config, options: Options) -> None:
         self._release = release
         self._revision = release.installed()
         self._owner = Owner(release.name, release.namespace)
         self._cluster = cluster
         self._config = config
-        self._settings = settings
+        self._options = options
         self._redactor = Redactor([self._revision.manifest, self._revision.hooks])
 
     def verify(
@@ -115,7 +115,7 @@ class Verifier:
             is_applied=revision.status is Status.DEPLOYED or bool(revision.ran or (before and before.stayed)),
             drifts=[],
             unchecked=[],
-            bypass=bypass_notice(self._release.baseline(), config, self._settings, cluster),
+            bypass=bypass_notice(self._release.baseline(), config, self._options, cluster),
             rollouts=[],
             unrelated_drifts=[],
             unrelated_rollouts=[],
@@ -124,7 +124,7 @@ class Verifier:
             *found,
             *check_old_names(self._release.baseline(), config, cluster),
             *check_objects(revision.manifest.sent_by_helm(), self._owner, cluster),
-            *check_config(revision, config, cluster, self._settings),
+            *check_config(revision, config, cluster, self._options),
             *self._not_waited_for(),
         ]
         result = self._await_rollouts(self._adding(result, checks, before), seconds, show, before)

@@ -59,7 +59,7 @@ def check_first_checksums(
         dependency = checksum.dependency
         if pods.source_is_new(dependency):
             causes.append(checksum)
-        elif context.settings.adopt:
+        elif context.options.adopt:
             continue
         elif not context.baseline.latest:  # a file from --previous may be a plain render, which never has a record
             causes.append(checksum._replace(why=Why.NOT_ADOPTED))
@@ -218,7 +218,7 @@ class RunningPods:
 
     def _find_whether_it_had_content(self, dependency: Dependency, revision: Revision) -> bool | None:
         """Whether the source had its present content under the revision. None if the revision does not show that."""
-        history, key = self._history, self._context.settings.hmac_key
+        history, key = self._history, self._context.options.hmac_key
         if dependency.source and (version := history.source_in(revision.manifest, dependency)):
             return history.is_at_most_respelled(dependency, version)
         workload = history.workload_in(revision.manifest, self._pod)

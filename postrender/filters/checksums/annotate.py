@@ -54,7 +54,7 @@ class Checksums:
         self.history = History(stream, context)
         self.stream = stream
         self._chooser = Chooser(context, self.history)
-        self._is_skipped = Skippable.CHECKSUMS in context.settings.skip
+        self._is_skipped = Skippable.CHECKSUMS in context.options.skip
         self._dependencies: dict[Workload, list[Dependency]] = {}
 
     def add(self) -> None:
@@ -79,7 +79,7 @@ class Checksums:
             for pod, its in self._dependencies.items():
                 if unrendered_config(its) and pod.rule.scope.holds_for(pod.resource):
                     pod.resource.put(annotation_pointer(LIVE_CONFIG), self._live_config.key_id_for(pod))
-        if context.settings.adopt and not (context.revisions.exist or context.baseline.release):
+        if context.options.adopt and not (context.revisions.exist or context.baseline.release):
             message = "--adopt does nothing here, since there is no deployed revision to compare with"
             self._say(FindingType.NOTE, None, message)
 
@@ -87,7 +87,7 @@ class Checksums:
     def _live_config(self) -> "LiveConfig | None":
         """With neither --live-config nor --no-live-config, the release goes on as it did."""
         outside = unrendered_config(each for its in self._dependencies.values() for each in its)
-        baseline, given = self.context.baseline, self.context.settings.live_config
+        baseline, given = self.context.baseline, self.context.options.live_config
         if not outside or given is False:
             return None
         if not (given or any(annotated_with(each, LIVE_CONFIG) for each in baseline.streams)):
@@ -201,7 +201,7 @@ class Checksums:
 
     def _explain_unrendered(self, pod: Workload, dependency: Dependency) -> None:
         """Names a source whose changes would roll nothing."""
-        label, is_plan = dependency.label, self.context.settings.is_plan
+        label, is_plan = dependency.label, self.context.options.is_plan
         if dependency.is_config and self._live_config and not self.history.is_written_by_upgrade_hook(dependency):
             return
         if hook := self.history.hook(dependency):

@@ -52,7 +52,7 @@ class Chooser:
     def __init__(self, context: Context, history: History) -> None:
         self._context = context
         self._history = history
-        self._key = context.settings.hmac_key
+        self._key = context.options.hmac_key
         self._digest = cache(_digest)
 
     def prepare(self, dependencies: list[Dependency]) -> None:
@@ -143,7 +143,7 @@ def revision_seed(context: Context) -> str | None:
     if context.helm_line:
         is_install = context.helm_line.changes_cluster
     else:
-        is_install = bool(baseline.release) and not context.settings.is_plan
+        is_install = bool(baseline.release) and not context.options.is_plan
     return _SEED_OF_THIS_INSTALL if is_install else None
 
 

@@ -28,7 +28,7 @@ class LiveConfig:
         self.findings: list[Finding] = []
         self._context = context
         self._history = history
-        self._key = context.settings.hmac_key
+        self._key = context.options.hmac_key
         self._why_unread = "you may not read it" if context.cluster else _NO_CLUSTER
         # An upgrade hook runs after postrender, so the cluster still has its old content.
         refs = [each.ref for each in outside if not history.is_written_by_upgrade_hook(each)]
@@ -36,7 +36,7 @@ class LiveConfig:
         try:
             self._live = read_live(context.cluster, refs) if context.cluster else {}
         except MissingProgram:
-            if context.settings.live_config:
+            if context.options.live_config:
                 raise
             self._why_unread = "kubectl is not on the PATH"
 
@@ -98,7 +98,7 @@ class LiveConfig:
     def _stands_for(self, record: Recorded, dependency: Dependency, live: Resource | None) -> bool:
         if is_checksum_of(record, dependency, live, self._key):
             return True
-        if self._context.settings.adopt and not (record.source or LIVE_CONFIG in record.workload.annotations):
+        if self._context.options.adopt and not (record.source or LIVE_CONFIG in record.workload.annotations):
             return True  # the checksum is from when the chart rendered it
         return not self._key and needs_other_key(record, dependency, self._key)
 

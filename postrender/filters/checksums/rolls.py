@@ -77,7 +77,7 @@ def explain_rolls(rolls: list[Roll], checksums: Checksums) -> Iterator[Finding]:
         elif not roll.causes:
             yield Finding(FindingType.ROLL, resource, "its checksums changed")
         for case, reason in roll.pod.rule.warnings:
-            if context.settings.is_plan and not roll.causes and case.holds_for(resource):
+            if context.options.is_plan and not roll.causes and case.holds_for(resource):
                 yield Finding(FindingType.WARNING, resource, f"the new template will not restart all pods: {reason}")
         yield from claims.warn_of_waiting(roll.pod)
 
@@ -147,7 +147,7 @@ class _SecondRender:
     def _secrets(self) -> Index:
         context, release = self._context, None
         with suppress(Error):  # the roll is then explained like any other
-            if context.live and not context.settings.has_before:  # another post-renderer may have made the difference
+            if context.live and not context.options.has_before:  # another post-renderer may have made the difference
                 release = context.live.helm.dry_run(context.live.line, context.namespace)
         texts = [*(text for _, text in find(release, "/hooks/*/manifest")), get_text(release, "/manifest")]
         return Index(config_sources(Stream("".join(f"---\n{text}\n" for text in texts))), context.namespace)

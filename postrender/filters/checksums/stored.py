@@ -64,9 +64,9 @@ class History:
         self._live_checksums = cache(self._read_live_checksums)
         self._is_helm_3 = bool(self._latest and not self._latest.read_by_helm_4)
         # `helm template` prints hooks, but a plan is about the upgrade, in which Helm 3 sends none.
-        with_hooks = not (self._is_helm_3 and context.settings.is_plan)
+        with_hooks = not (self._is_helm_3 and context.options.is_plan)
         self.sources = Sources(
-            stream, context.namespace, context.config.reloaders, with_hooks, context.settings.no_checksum
+            stream, context.namespace, context.config.reloaders, with_hooks, context.options.no_checksum
         )
 
     def versions(self, pod: Workload) -> list[StoredWorkload]:
@@ -120,7 +120,7 @@ class History:
         A Secret that pods still read stays in the manifest unless --allow-delete names it.
         """
         context = self._context
-        is_allowed = any(each.covers(dependency.kind, dependency.name) for each in context.settings.allow_delete)
+        is_allowed = any(each.covers(dependency.kind, dependency.name) for each in context.options.allow_delete)
         stays = dependency.kind == "Secret" and not is_allowed
         if stays or not (context.baseline.deployed and dependency.is_optional):
             return False

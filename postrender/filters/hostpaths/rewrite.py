@@ -10,7 +10,7 @@ from postrender.problems import Problem
 
 def rewrite_host_paths(stream: Stream, context: Context) -> list[Problem | Finding]:
     """Most streams have no host path, and then the rest of this package is not even imported."""
-    if Skippable.HOST_PATHS in context.settings.skip:
+    if Skippable.HOST_PATHS in context.options.skip:
         return []
     config = context.config
     named = Moves(RuleSet.given(config), config.default_host_paths)

@@ -132,7 +132,7 @@ def _deleted_as_hooks(result: Result) -> Iterator[Problem]:
     """Helm creates an object that has become a hook, and then deletes it because it has left the manifest."""
     dropped = [old for old in result.dropped() if old.kind not in _RUN_ONCE and not old.is_kept_for_pods]
     release = result.context.live
-    if not dropped or (release and not (release.latest.read_by_helm_4 or result.context.settings.is_plan)):
+    if not dropped or (release and not (release.latest.read_by_helm_4 or result.context.options.is_plan)):
         return  # a warning is not worth another run of Helm 3
     default = result.context.namespace
     unknown = {each.identity(default) for each in result.stream.mentioning("helm.sh/hook") if each.has_unknown_hook}

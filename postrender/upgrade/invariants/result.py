@@ -100,7 +100,7 @@ class Result:
     # What the user allows.
 
     def may_delete(self, resource: Resource) -> bool:
-        return any(pattern.matches(resource) for pattern in self.context.settings.allow_delete)
+        return any(pattern.matches(resource) for pattern in self.context.options.allow_delete)
 
     # What is in the cluster.
 
