@@ -27,6 +27,7 @@ _TAKES_NAME_FROM_ELSEWHERE = re.compile(r"kube|\boc\b|namespaced|\$|^\w+=", re.I
 
 _KUBECTL = re.compile(r"\$?[({]?(?:kubectl|oc)[)}]?", re.IGNORECASE)
 _WAITER = re.compile(r"(?:k8s-)?wait[-_]for(?:\.sh)?")  # k8s-wait-for and its like, which take `job NAME`
+_WAITER_IMAGE = re.compile(r"(?<![a-z])wait(?:er|for)?(?![a-z])")
 _WAITER_OPTIONS = {"-l", "--selector", "-n", "--namespace"}
 _VERBS_WITH_SUBCOMMAND = {"rollout", "set"}
 _VERBS_THAT_CREATE = {"create", "run"}
@@ -34,7 +35,9 @@ _OTHER_CLUSTER_OPTIONS = {"--context", "--cluster", "--kubeconfig", "--server", 
 _OPTIONS_WITH_VALUE = _OTHER_CLUSTER_OPTIONS | {
     "-c", "--container", "-f", "--filename", "--field-selector", "--for", "-l", "--selector", "-n", "--namespace", "-o",
     "--output", "-p", "--patch", "--pod-running-timeout", "--replicas", "--request-timeout", "--since", "--tail",
-    "--template", "--timeout", "--token", "--type", "-v",
+    "--template", "--timeout", "--token", "--type", "-v", "--as", "--as-group", "--cache-dir", "--chunk-size",
+    "--certificate-authority", "--client-certificate", "--client-key", "--grace-period", "--sort-by", "--subresource",
+    "--user",
 }  # fmt: skip
 _JOB_NAME_LABEL = re.compile(rf"(?<![\w-])job-name==?({NAME.pattern})")
 
@@ -172,7 +175,7 @@ class Command:
         call = []
         if self._runs_entry_point and "kubectl" in self._image:
             call.append(_Word(0, "kubectl"))
-        elif self._runs_entry_point and "wait" in self._image:
+        elif self._runs_entry_point and _WAITER_IMAGE.search(self._image):
             call.append(_Word(0, "wait-for"))
         start = 0
         for argument in self.arguments.values():

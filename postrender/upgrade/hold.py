@@ -1,6 +1,7 @@
 """Holds: edits that keep an object's deployed or live values in place of the chart's, or keep the whole object."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from enum import Enum
 from fractions import Fraction
@@ -28,7 +29,6 @@ _FIELDS_STAY = "the deployed values stay, as these fields are immutable"
 _SELECTOR_STAYS = "its deployed selector stays, and its pods keep the labels for that; --recreate gives it the chart's"
 _AUTOSCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
 _TARGET = "/spec/scaleTargetRef"
-_DATA = ("data", "binaryData", "stringData")
 
 
 class LiveValueAction(Enum):
@@ -188,15 +188,21 @@ def _copy_to_keep(resource: Resource) -> Object:
 
 
 def _with_live_data(data: Object, live: Resource) -> Object:
-    """Helm would otherwise undo a password that was changed in the cluster."""
+    """Gives each key its live value. Helm would otherwise undo a password that was changed in the cluster.
+
+    A key stays in its field. If a Secret gained `data`, a rollback would remove that, with the keys of others in it.
+    """
     stored, current = Resource(data).content(), live.content()
-    if all(current.get(key) == value for key, value in stored.items()):
-        return data
-    changed = {key: value for key, value in data.items() if key not in _DATA}
-    for field in _DATA:
-        if values := {key: value for key, value in get_map(live.data, f"/{field}").items() if key in stored}:
-            changed[field] = values
-    return changed
+    changed = {key for key, value in stored.items() if current.get(key) != value}
+    in_cluster = {field: dict(get_map(live.data, f"/{field}")) for field in ("data", "binaryData", "stringData")}
+    for key, content in current.items():
+        with suppress(UnicodeDecodeError):  # Helm leaves a live key that leaves stringData
+            in_cluster["stringData"][key] = content.decode()
+    for field, live_values in in_cluster.items():
+        if changed & (values := get_map(data, f"/{field}")).keys():
+            data[field] = {key: value for key, value in values.items() if key not in changed}
+            data[field] |= {key: live_values[key] for key in values if key in changed and key in live_values}
+    return data
 
 
 def _live_value(rule: LiveValueRule, resource: Resource, update: Update) -> Hold | None:

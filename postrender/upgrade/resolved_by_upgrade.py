@@ -203,8 +203,7 @@ class ResolvedByUpgrade:
         if any(hook.identity(self._context.namespace) == identity for hook in self._hooks):
             return f"the hook {resource.label} replaces it first"
         live = self._context.live_version(resource) or resource
-        config_maps = [hook for hook in self._hooks if hook.is_core("ConfigMap")]
-        naming = [hook for hook in self._programs if deletes(hook, live, config_maps)]
+        naming = [hook for hook in self._programs if deletes(hook, live, self._config_maps)]
         return self._hook_that_may(_DELETE, resource.ref, naming)
 
     def _hook_that_may(
@@ -229,6 +228,13 @@ class ResolvedByUpgrade:
     @property
     def _programs(self) -> list[Resource]:
         return [hook for hook in self._hooks if hook.kind in _RUN_PROGRAMS]
+
+    @cached_property
+    def _config_maps(self) -> list[Resource]:
+        """Those in which a hook may find its script: the deployed ones, unless a hook replaces them."""
+        deployed = self._context.baseline.deployed
+        found = [*(deployed.select({"ConfigMap"}) if deployed else ()), *self._hooks]
+        return list({each.name: each for each in found if each.is_core("ConfigMap")}.values())
 
     @cached_property
     def _rights(self) -> Rights | None:

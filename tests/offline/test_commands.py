@@ -40,6 +40,7 @@ def reading(words, **fields):
         "kubectl get pods -n other; oc wait job --timeout=5m 'migrate' >/dev/null 2>&1",
         "kubectl wait job \\\n  migrate # -n other",
         "kubectl logs -f job/migrate",
+        "kubectl --cache-dir /tmp --as waiter get job migrate",
         "kubectl wait pod -lbatch.kubernetes.io/job-name=migrate",
         """until [ "$(kubectl get job migrate -o 'jsonpath={.a[?(@.b=="c")]}' -n "$NS")" = 1 ]; do sleep 1; done""",
         """timeout 300 sh -c 'until "$KUBECTL" get job/migrate; do sleep 1; done'""",
@@ -58,6 +59,7 @@ def test_a_call_of_a_client_is_sure(words):
 def test_the_image_names_the_client_unless_a_command_replaces_its_entry_point(image, words):
     assert reading(words, image=image) == "sure"
     assert reading(words, image=image, command=["other"]) == "likely"
+    assert reading(words, image="shop/waitlist") == "likely"
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
-from support.commands import findings, rendered
+from support.commands import findings, rendered, text_of
 from support.deciding import scene
 from support.objects import (
     claim,
@@ -21,6 +21,9 @@ from support.objects import (
 )
 
 from postrender.manifest.resource import Resource
+from postrender.manifest.stream import Stream
+from postrender.upgrade.answers import Immutable, Unconfirmed
+from postrender.upgrade.hold import keep_needed_config
 from postrender.upgrade.invariants.data import check_data
 from postrender.upgrade.invariants.result import Result
 from postrender.upgrade.model import Review
@@ -40,6 +43,9 @@ def on_delete(pod=None):
 
 ACCOUNT = obj("v1", "ServiceAccount", "runner")
 EXTERNAL = obj("external-secrets.io/v1", "ExternalSecret", "vault", spec={"target": {"name": "login"}})
+CERTIFICATE = obj("cert-manager.io/v1", "Certificate", "login", spec={"secretName": "tls", "commonName": "login"})
+PUSHED = obj("external-secrets.io/v1", "PushSecret", "login", spec={"selector": {"secret": {"name": "login"}}})
+READER = workload(pod=reading_secret())
 NEEDS = {
     # What the chart drops, the reader before and after, and whether the object stays.
     "a Secret that is still read": (secret(), workload(pod=reading_secret()), [workload(pod=reading_secret())], True),
@@ -49,12 +55,9 @@ NEEDS = {
     "its reader goes too": (configmap(), workload(pod=reading()), [], False),
     "its reader rolls": (configmap(), workload(pod=reading()), workload(), False),
     "its reader does not roll": (configmap(), on_delete(reading()), on_delete(), True),
-    "an operator takes over": (
-        secret(),
-        workload(pod=reading_secret()),
-        [workload(pod=reading_secret()), EXTERNAL],
-        False,
-    ),
+    "an operator takes over": (secret(), READER, [READER, EXTERNAL], False),
+    "an operator makes another": (secret(), READER, [READER, CERTIFICATE], True),
+    "an operator only reads it": (secret(), READER, [READER, PUSHED], True),
 }
 
 
@@ -66,6 +69,15 @@ def test_what_pods_need_stays_in_the_manifest(dropped, before, after, stays):
     assert names(result) == names(chart + [dropped] * stays)
     assert rendered(chart, previous=result) == result
     assert names(rendered(chart, f"--allow-delete={dropped['kind']}/*", previous=previous)) == names(chart)
+
+
+def test_a_kept_secret_has_its_live_values_and_gains_no_data_field():
+    old = secret(data={"user": "ops", "password": "first", "removed": "x", "binary": "x"})
+    live = obj("v1", "Secret", "login", data={"user": "b3Bz", "password": "bmV3", "binary": "/w==", "own": "eA=="})
+    stream, context = scene([old, READER], [READER], is_live=True, others=[live])
+    (hold,) = keep_needed_config(Result(Review(stream, context._replace(hooks=None))))
+    assert "data" not in hold.resource.data
+    assert hold.resource.data["stringData"] == {"user": "ops", "password": "new"}
 
 
 def test_the_old_version_of_renamed_config_stays_until_a_change_after_no_pod_needs_it():
@@ -124,6 +136,11 @@ def test_downtime_is_in_the_plan_and_is_a_warning_if_only_a_checksum_causes_it(k
 
 TRAFFIC = {
     "the workload gets another name": ([workload(name="server", labels={"app": "web"}), service()], ["warning"]),
+    "both get another name": (
+        [workload(name="server", labels={"app": "web"}), service("server", selector={"app": "web"})],
+        ["warning"],
+    ),
+    "a second Service": ([workload(), service(), service("b", selector={"app": "web"})], []),
     "it is scaled to nothing": ([workload(replicas=0), service()], ["downtime"]),
     "both go": ([configmap()], []),
     "the Service goes to a new workload": (
@@ -160,11 +177,13 @@ def mounting(name):
 
 CLUSTER, OTHER = (obj("example.com/v1", "Cluster", name) for name in "ab")
 KEPT_CLAIM = obj("v1", "PersistentVolumeClaim", "old", {"helm.sh/resource-policy": "keep"})
+POD = obj("v1", "Pod", "once", spec=pod_spec())
 DATA = {
     # The release before and after, the other live objects, and the object that stops the upgrade.
     "its owner goes": ([CLUSTER], [], [bound("x", CLUSTER)], "Cluster/a"),
     "the owner of its owner goes": ([CLUSTER], [], [owned(database(), CLUSTER), bound("x", database())], "Cluster/a"),
     "another owner stays": ([CLUSTER, OTHER], [OTHER], [bound("x", CLUSTER, OTHER)], None),
+    "it is a pod's scratch space": ([POD], [], [bound("x", POD)], None),
     "it is not bound": ([CLUSTER], [], [bound("x", CLUSTER) | {"status": {"phase": "Pending"}}], None),
     "a StatefulSet is renamed": (
         [database()],
@@ -185,12 +204,38 @@ DATA = {
 }
 
 
+def with_claims(objects):
+    claims = [each for each in objects if each["kind"] == "PersistentVolumeClaim"]
+    return SimpleNamespace(list_of=lambda kind: list(map(Resource, claims)))
+
+
+def stops(review):
+    return [each.resource.label for each in check_data(Result(review))]
+
+
+@pytest.mark.parametrize(("events", "stopped"), [("post-install,post-upgrade", ["Cluster/a"]), ("post-install", [])])
+def test_a_custom_resource_with_claims_is_not_deleted_as_a_hook(events, stopped):
+    as_hook = obj("example.com/v1", "Cluster", "a", hook(events))
+    stream, context = scene([configmap()], [configmap(), as_hook], is_live=True, others=[CLUSTER])
+    baseline = context.baseline._replace(latest=SimpleNamespace(hooks=Stream(text_of([as_hook]))))
+    assert (
+        stops(Review(stream, context._replace(baseline=baseline, cluster=with_claims([bound("x", CLUSTER)]))))
+        == stopped
+    )
+
+
+def test_a_workload_that_is_recreated_does_not_start_on_an_empty_claim():
+    stream, context = scene([mounting("old"), KEPT_CLAIM], [mounting("new"), claim("new")], is_live=True)
+    review = Review(stream, context._replace(cluster=with_claims([KEPT_CLAIM])))
+    web = stream.everything()[0]
+    review.record(web).answer = Immutable(web, [], ["/spec/selector"], Unconfirmed.NO_SERVER)
+    assert stops(review) == ["Deployment/web"]
+
+
 @pytest.mark.parametrize(("old", "new", "others", "stopped"), DATA.values(), ids=DATA)
 def test_no_bound_claim_goes_with_its_owner_or_is_left_for_an_empty_one(old, new, others, stopped):
     def problems(can_list):
         stream, context = scene(old, new, is_live=True, others=others)
-        claims = [each for each in old + others if each["kind"] == "PersistentVolumeClaim"]
-        cluster = SimpleNamespace(list_of=lambda kind: list(map(Resource, claims))) if can_list else None
-        return [each.resource.label for each in check_data(Result(Review(stream, context._replace(cluster=cluster))))]
+        return stops(Review(stream, context._replace(cluster=with_claims(old + others) if can_list else None)))
 
     assert (problems(can_list=True), problems(can_list=False)) == ([stopped] * bool(stopped), [])

@@ -1,11 +1,13 @@
 """Which other objects of an upgrade may remove the cause of a refusal."""
 
+from types import SimpleNamespace
+
 import pytest
 from support.deciding import error, scene
-from support.objects import binding, configmap, crd, hook, job, obj, secret, service, workload
+from support.objects import binding, configmap, container, crd, hook, job, obj, pod_spec, secret, service, workload
 
 from postrender.kube.errors import Reason
-from postrender.upgrade.answers import Refused
+from postrender.upgrade.answers import Immutable, Refused, Unconfirmed
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
 
 
@@ -60,3 +62,14 @@ CASES = {
 def test_only_an_earlier_object_that_is_linked_to_the_cause_counts(refused, cause, before, after, expected):
     stream, context = scene(before, [*after, refused], is_live=True)
     assert bool(ResolvedByUpgrade(stream, context).may_resolve(stream.everything()[-1], Refused(cause))) is expected
+
+
+@pytest.mark.parametrize("is_deployed", [True, False])
+def test_a_hook_finds_its_script_in_an_ordinary_configmap_only_if_that_is_deployed(is_deployed):
+    script = configmap("scripts", {"run.sh": "kubectl delete deployment web"})
+    pod = pod_spec(container(command=["/s/run.sh"]), volumes=[{"name": "s", "configMap": {"name": "scripts"}}])
+    new = [workload(), script, job(pod=pod, annotations=hook("pre-upgrade"))]
+    stream, context = scene([workload(), *[script] * is_deployed], new, is_live=True)
+    upgrade, web = ResolvedByUpgrade(stream, context), stream.everything()[0]
+    upgrade._rights = SimpleNamespace(allow=lambda *_: True)
+    assert bool(upgrade.may_resolve(web, Immutable(web, [], [], Unconfirmed.NO_SERVER))) is is_deployed

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
+from postrender.config.kinds import is_built_in
 from postrender.config.load import Workload
 from postrender.config.rules import Scope
 from postrender.context import Context
@@ -120,9 +121,13 @@ def _lost_with_deleted_objects(result: Result) -> Iterator[Problem]:
 
 def _lost_with_hooks(result: Result) -> Iterator[Problem]:
     """Helm deletes a hook before it creates it again, whatever its resource policy. It never deletes a CRD."""
-    kinds = _KINDS_WITH_DATA - {"CustomResourceDefinition"}
     if not (latest := result.context.baseline.latest):
         return
+    default = result.context.namespace
+    custom = [each for each in (*latest.hooks.everything(), *result.dropped()) if not is_built_in(each)]
+    owners = _claims_by_owner(result, custom)
+    owned_claims = {owner.identity(default): claims for owner, claims in owners.items()}
+    kinds = (_KINDS_WITH_DATA | {owner.kind for owner in owners}) - {"CustomResourceDefinition"}
     # Helm 3 has to run again to show its hooks, so that waits for a sign that one of them may hold data.
     were_hooks = (each for stream in (result.stream, latest.hooks) for each in stream.select(kinds) if each.hooks)
     if not (result.context.is_rollback or any(were_hooks) or any(old.kind in kinds for old in result.dropped())):
@@ -130,7 +135,8 @@ def _lost_with_hooks(result: Result) -> Iterator[Problem]:
     for hook in result.hooks(kinds):
         policies = str(hook.annotations.get("helm.sh/hook-delete-policy") or "before-hook-creation").lower()
         current = result.live_or_stored(hook) if "before-hook-creation" in policies else None
-        if current and current is not hook and (loss := _loss(result, current, [])):
+        claims = owned_claims.get(hook.identity(default), [])
+        if current and current is not hook and (loss := _loss(result, current, claims)):
             message = f"it is a hook, so Helm would delete it before it creates it again, and {loss}"
             yield Problem(hook, message, fixes=(_NO_HOOKS, consent(hook, _LET_GO)))
 
@@ -171,10 +177,12 @@ def _claims_by_owner(result: Result, deleted: list[Resource]) -> dict[Resource, 
         found = []
         for owner in get_list(owned.data, "/metadata/ownerReferences"):
             ref = ObjectRef(get_text(owner, "/apiVersion"), get_text(owner, "/kind"), owned.namespace, owner["name"])
+            if ref.kind == "Pod":
+                return []
             if old := by_identity.get((parent(ref.api_version), ref.kind, ref.namespace or default, ref.name)):
                 found.append(old)
                 continue
-            live = result.live(ref) if depth and ref.kind != "Pod" else None
+            live = result.live(ref) if depth else None
             if not (above := live and deleted_owners(live, depth - 1)):
                 return []
             found += above
@@ -281,9 +289,10 @@ def _with_other_claims(result: Result) -> Iterator[tuple[Workload, Workload]]:
         else:
             namespace = new.resource.namespace or context.namespace
             candidates = [dropped.get((namespace, mark)) for mark in _marks_of_program(new)]
-        old = next(filter(None, candidates), None)
+        if not (old := next(filter(None, candidates), None)):
+            continue
         # A changed claim template is an immutable field, and has its own problem.
-        if old and _claim_names(old) - names and not result.is_replaced(new.resource):
+        if (_mounted_claims(old) if result.is_replaced(new.resource) else _claim_names(old)) - names:
             yield old, new
 
 

@@ -17,6 +17,8 @@ from postrender.upgrade.references import references_of
 _NEEDED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
 # How the kinds end whose operators create a Secret or a ConfigMap, such as ExternalSecret and SealedSecret.
 _MAKERS = {"Secret": ("Secret", "Certificate", "SecretProviderClass", "OnePasswordItem"), "ConfigMap": ("Bundle",)}
+# Where such a resource names what it creates. With none of these, that gets the resource's own name.
+_MADE_NAME = ("/secretName", "/target/name", "/destination/name", "/managedSecret/name", "/template/metadata/name")
 _RUN_ONCE = ("Job", "Pod")
 
 
@@ -122,8 +124,8 @@ def _made_by_an_operator(result: Result, config: list[Resource]) -> set[Resource
         (kind, name)
         for maker in result.stream.sent_by_helm()
         for kind, endings in _MAKERS.items()
-        if maker.kind.endswith(endings) and not is_built_in(maker)
-        for name in (maker.name, *(text for _, text in strings(maker.data.get("spec"))))
+        if maker.kind.endswith(endings) and not is_built_in(maker) and maker.kind != "PushSecret"  # that only reads one
+        for name in [text for at, text in strings(maker.data.get("spec")) if at.endswith(_MADE_NAME)] or [maker.name]
     }
     return {old for old in config if (old.kind, old.name) in made}
 

@@ -203,11 +203,14 @@ class Traffic:
         return list({repr(labels): labels for labels in found}.values())
 
     def selected_before(self, place: Place) -> list[Place]:
-        """The templates of long-running workloads whose pods the deployed object has selected in this role."""
+        """The templates of long-running workloads whose pods the deployed object has selected in this role.
+
+        A new object may be an old one under another name, so there its own selector counts.
+        """
         old = self._context.revisions.upgraded_from.find(place.resource)
         return [
             template
-            for selector in (self.selectors_in(old, place) if old else [])
+            for selector in (self.selectors_in(old, place) if old else [place.value_in()])
             for template in self._templates.candidates(self._template_terms(selector))
             if (template.resource in self._long_running or template not in self.labels)
             and any(self.selects(selector, labels) for labels in self._stored_labels[template])
