@@ -1,4 +1,4 @@
-"""Seeded, random sequences of upgrades, failures, kills and rollbacks, also on an unwell cluster.
+"""Seeded, random sequences of upgrades, failures, kills, rollbacks and plain Helm, also on an unwell cluster.
 
 The invariants of the release are checked after each step. `make fuzz` runs many long ones.
 """
@@ -9,7 +9,19 @@ import random
 import pytest
 from support.commands import ok
 from support.history import recording
-from support.objects import claim_template, configmap, hook, job, never_ready, reading, service, statefulset, workload
+from support.objects import (
+    claim_template,
+    configmap,
+    container,
+    hook,
+    job,
+    never_ready,
+    pod_spec,
+    reading,
+    service,
+    statefulset,
+    workload,
+)
 from support.recreating import (
     JOURNAL,
     RECREATE,
@@ -28,7 +40,7 @@ from support.release import is_ready
 from postrender.manifest.pods import selects
 from postrender.manifest.pointer import find, get
 
-SEEDS, STEPS = (range(8), 24) if os.environ.get("POSTRENDER_FUZZ") else (range(1), 7)
+SEEDS, STEPS = (range(8), 30) if os.environ.get("POSTRENDER_FUZZ") else (range(1), 10)
 POLICIES = [
     ("pods", "UPDATE", "false"),
     ("pods", "UPDATE", "request.dryRun || object.metadata.labels == oldObject.metadata.labels"),
@@ -167,6 +179,46 @@ class Sequence:
         ok(self.release.drive("rollback", None, number, "--yes", "--history-max=0"))
         settle(self.release)
 
+    def break_and_roll_back(self):
+        """A second try fails too, and the rollback passes over both."""
+        running = self.running_manifest()
+        chart = self.broken_chart()
+        for _ in range(self.chance.choice([1, 2])):
+            assert self.drive_upgrade(chart, "--verify-options=--timeout=0s").returncode == 1
+        ok(self.release.drive("rollback", None, "--yes", "--history-max=0"))
+        assert self.release.manifest() == running
+        settle(self.release)
+
+    def break_with_atomic(self):
+        running = self.running_manifest()
+        event = self.chance.choice(["pre-upgrade", "post-upgrade"])
+        refused_hook = job(pod=pod_spec(container(name="Not a name")), annotations=hook(event))
+        result = self.drive_upgrade([*random_chart(self.chance), refused_hook], "--atomic")
+        assert (result.returncode, self.release.manifest()) == (1, running), result.stderr
+        settle(self.release)
+
+    def go_around_postrender(self):
+        """Plain Helm may fail half applied. postrender then has to finish that upgrade."""
+        self.finish_killed_run()
+        chart = random_chart(self.chance)
+        self.release.upgrade(chart, "--history-max=0", plain=True)
+        self.upgrade_to(chart, RECREATE)
+
+    def running_manifest(self):
+        if self.release.history()[-1] != "deployed" or self.may_differ_from_release:
+            self.upgrade()
+        settle(self.release)
+        return self.release.manifest()
+
+    def broken_chart(self):
+        chart = random_chart(self.chance)
+        (web,) = (each for each in chart if each["kind"] == "Deployment")
+        web["spec"]["template"]["spec"] = never_ready()
+        return chart
+
+    def drive_upgrade(self, chart, *flags):
+        return self.release.drive("upgrade", chart, "--recreate", "--history-max=0", *flags)
+
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_step_keeps_the_traffic_the_claims_and_what_pods_need(release, relay, helm, seed, monkeypatch):
@@ -177,12 +229,14 @@ def test_every_step_keeps_the_traffic_the_claims_and_what_pods_need(release, rel
     lasting = uids(release.get(LASTING))
     actions = [sequence.upgrade, sequence.fail_in_a_hook, sequence.get_killed, sequence.roll_back]
     actions += [sequence.upgrade_with_a_pod_down, sequence.upgrade_under_a_policy, sequence.upgrade_with_defaults]
+    actions += [sequence.break_and_roll_back, sequence.break_with_atomic, sequence.go_around_postrender]
     for action in [*chance.sample(actions * (STEPS // len(actions)), STEPS), sequence.upgrade]:
         print(action.__name__)
         with recording(release, "networkpolicies", "poddisruptionbudgets") as history:
             action()
-        for state in history.states():
-            assert_traffic(state)
+        if action != sequence.go_around_postrender:  # plain Helm makes gaps of its own
+            for state in history.states():
+                assert_traffic(state)
         assert_pods_have_their_config(release)
         assert uids(release.get(LASTING)) == lasting
     assert_tidy(release)
