@@ -66,7 +66,7 @@ class Before:
         return Before([*self._manifests, manifest] if self._manifests else [], self._namespace, self.unready)
 
     def changes(self, resource: Resource, pointer: str = "") -> bool:
-        """Whether some earlier manifest has the field, or else the object, otherwise than the new revision."""
+        """Whether the field differs in some earlier manifest. With no pointer, whether any of the object does."""
         identity = resource.identity(self._namespace)
         if any(each.identity(self._namespace) == identity for each in self.stayed):
             return False
@@ -146,7 +146,7 @@ class Verifier:
     def _never_ran(self, stalled: list[Rollout]) -> list[int]:
         """Returns the unlabelled revisions after the one whose pods still serve.
 
-        If another workload has moved on since then, they did run in part. Going back past them could then do harm.
+        If another workload has moved on since then, they did run in part. Going back past them would undo that.
         """
         serving = {str(rollout.ref): rollout.left_serving for rollout in stalled}
         newest = self._pod_templates(self._revision)
