@@ -38,7 +38,8 @@ _DIFF_NOT_NEEDED = (
     "--color", "--context", "-C", "--no-color", "--normalize-manifests", "--strip-trailing-cr",
     "--output=diff", "--output=simple", "--output=text",
     # The plan always does these.
-    "--dry-run=server", "--include-tests", "--suppress-secrets", "-q", "--suppress=Secret", "--three-way-merge",
+    "--dry-run=server", "--include-crds", "--include-tests", "--suppress-secrets", "-q", "--suppress=Secret",
+    "--three-way-merge",
     # These tune helm-diff's `helm template`. The plan renders as the upgrade will, with the cluster's real versions.
     "--api-versions", "-a", "--disable-validation", "--kube-version",
 )

@@ -102,8 +102,9 @@ def _roll_back(run: Run, target: Revision, start: Start, previous: Revision) -> 
     failed = run.release.installed()
     reviewer = _Reviewer(run, target.number, _changed_by(failed, previous, run.namespace))
     before = start.before.adding(failed.manifest)
-    # --fail-on and --report are about the upgrade. They must neither stop the rollback nor lose their report to it.
-    options = run.options._replace(yes=True, recreate=not run.options.forbids_recreate, fail_on=(), report=None)
+    # These are about the upgrade. They must not stop the rollback, lose their report to it, or let it delete data.
+    options = run.options._replace(fail_on=(), report=None, allow_delete=())
+    options = options._replace(yes=True, recreate=not options.forbids_recreate)
     with run.using(options):
         done = work_ahead_of_helm(run, reviewer.review, lambda *_: None, run.progress, None, names_rollback=False)
         assert done  # no review of this reviewer is blocked, and nobody is asked

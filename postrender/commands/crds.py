@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from postrender.commands.consent import has_someone_to_ask
 from postrender.commands.filter import tell_findings
-from postrender.commands.inputs import review_input
+from postrender.commands.inputs import review_input, tell_if_pending
 from postrender.config.rules import Strategy
 from postrender.config.settings import StrategyOption
 from postrender.errors import Error
@@ -26,6 +26,7 @@ def upgrade_crds(run: Run) -> bool:
     # The dry run shows that the chart renders, and which cluster a wrapper leads to.
     with run.render(only_looks=True) as helm:
         if not helm:
+            tell_if_pending(run)
             return False
         with comparing_crds(run):
             if not (changes := run.crds):
@@ -90,5 +91,7 @@ def _compare(run: Run, line: CommandLine, applies: bool) -> list[CrdChange]:
     crds = read_crds(run.helm, line, run.namespace, deployed.number if deployed else None, run.children.folder)
     # At an install, Helm itself creates the missing CRDs. Its server-side apply also changes those that exist.
     installs = not latest and not line.is_on(Flag.SKIP_CRDS)
+    if installs and crds and line.changes_cluster and not (applies or run.options.is_plan):
+        run.has_applied_crds = True  # Helm has done that before it rendered the chart
     overwrites = installs and not run.helm.is_helm_3 and line.value(Flag.SERVER_SIDE) != "false"
     return compare_crds(crds, run.cluster, applies_new=applies or installs, applies_changed=applies or overwrites)

@@ -1,5 +1,6 @@
 """What a command gives to the review: the stream of manifests, and the `Context` that it is compared with."""
 
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,19 @@ def import_review_of_release() -> None:
     import postrender.upgrade.edit
     import postrender.upgrade.helm_checks
     import postrender.upgrade.helm_versions  # noqa: F401
+
+
+def tell_if_pending(run: Run) -> None:
+    """Call it if Helm has failed before it rendered the chart, as it does while a revision is pending."""
+    from postrender.helm.ownership import Owner
+    from postrender.upgrade.helm_checks import pending_revision
+
+    with suppress(Error):  # Helm has failed for another reason then, and has said which
+        run.follow(run.helm_command)
+        if run.release_name and (latest := run.release.latest) and latest.status.is_pending:
+            owner, good = Owner(run.release.name, run.namespace), run.release.last_good(latest.number)
+            problem = pending_revision(latest, owner, run.helm.connection, has_good_revision=bool(good))
+            run.tell(f"postrender: {problem.message}\n" + "".join(f"    > {fix}\n" for fix in problem.fixes))
 
 
 def require_objects(stream: Stream) -> None:

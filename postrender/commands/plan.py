@@ -1,14 +1,11 @@
 """`postrender plan`: what an upgrade would do."""
 
-from contextlib import suppress
-
 from postrender.commands.crds import comparing_crds
-from postrender.commands.inputs import Reviewed, context_for, read_manifests, require_objects
+from postrender.commands.inputs import Reviewed, context_for, read_manifests, require_objects, tell_if_pending
 from postrender.errors import Error
 from postrender.files import write_private
 from postrender.filters.bypassed import bypass_notice
 from postrender.findings import Finding, FindingType
-from postrender.helm.ownership import Owner
 from postrender.options import Output
 from postrender.output.diff import diffs
 from postrender.output.json_report import as_json
@@ -21,7 +18,6 @@ from postrender.plan.model import Plan
 from postrender.recreate.plan import Work
 from postrender.review import review
 from postrender.run import Run
-from postrender.upgrade.helm_checks import pending_revision
 from postrender.upgrade.model import Review
 
 HAS_CHANGES = 3
@@ -36,15 +32,6 @@ def plan(run: Run) -> int:
             raise Error("Helm cannot render this upgrade")
         with comparing_crds(run):
             return _exit_code(run, print_plan(run, *review_for_plan(run)))
-
-
-def tell_if_pending(run: Run) -> None:
-    """Call it if Helm has failed before it rendered the chart, as it does while a revision is pending."""
-    with suppress(Error):  # Helm has failed for another reason then, and has said which
-        run.follow(run.helm_command)
-        if run.release_name and (latest := run.release.latest) and latest.status.is_pending:
-            problem = pending_revision(latest, Owner(run.release.name, run.namespace), run.helm.connection)
-            run.tell(f"postrender: {problem.message}\n" + "".join(f"    > {fix}\n" for fix in problem.fixes))
 
 
 def review_for_plan(run: Run) -> Reviewed:

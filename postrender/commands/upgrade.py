@@ -1,17 +1,19 @@
 """`postrender upgrade`: Helm with the post-renderer, then `verify`, and with --atomic a rollback if either fails."""
 
 import shutil
+from contextlib import suppress
 from functools import partial
 
 from postrender.commands.atomic import Attempt, undo
 from postrender.commands.consent import has_someone_to_ask, target_of, work_ahead_of_helm
 from postrender.commands.crds import comparing_crds, upgrade_crds
 from postrender.commands.filter import post_render, tell_findings
-from postrender.commands.inputs import Reviewed, review_input
-from postrender.commands.plan import print_plan, review_for_plan, tell_if_pending
+from postrender.commands.inputs import Reviewed, review_input, tell_if_pending
+from postrender.commands.plan import print_plan, review_for_plan
 from postrender.commands.signals import Interruption
 from postrender.commands.template import template
 from postrender.commands.verify import (
+    Start,
     check_verify_options,
     look_before,
     remember_run,
@@ -20,9 +22,12 @@ from postrender.commands.verify import (
 )
 from postrender.errors import Error, MissingProgram
 from postrender.helm.command_line import Flag
+from postrender.helm.revisions import Status
 from postrender.recreate.plan import Work
 from postrender.run import Run
 from postrender.upgrade.model import Review
+
+_ERROR = 2
 
 
 def upgrade(run: Run) -> int:
@@ -34,17 +39,19 @@ def upgrade(run: Run) -> int:
 
     attempt = Attempt(run.helm_command)
     interruption = Interruption()
-    code = 2
+    code = _ERROR
     try:
         code = _upgrade_and_verify(run, attempt)
         interruption.ignore_signals()
     except (Error, KeyboardInterrupt) as failure:
         interruption.ignore_signals()
         run.tell(f"postrender: error: {failure}\n" if isinstance(failure, Error) else "postrender: interrupted\n")
-        code = interruption.exit_code or 2
+        code = interruption.exit_code or _ERROR
     finally:  # also after a closed pipe or a bug
         interruption.ignore_signals()
-        if code and run.is_atomic:
+        if run.is_atomic and code == _ERROR and attempt.helm_has_succeeded:  # the checks could not be made
+            run.tell("postrender: nothing is rolled back, since Helm's own wait has passed and no check has failed\n")
+        elif run.is_atomic and code:
             undo(run, attempt)
     return code
 
@@ -75,8 +82,23 @@ def _upgrade_and_verify(run: Run, attempt: Attempt) -> int:
     for number, ran in start.learned.items():
         remember_run(run, number, ran)
     if not attempt.helm_has_succeeded:
+        with suppress(Error):  # Helm has said why it failed
+            _look_at_what_helm_left(run, attempt, start)
+    if not attempt.helm_has_succeeded:
         return 1
     return verify_release(run, start.before, start.latest.number + 1 if start.latest else None)
+
+
+def _look_at_what_helm_left(run: Run, attempt: Attempt, start: Start) -> None:
+    """Reads the latest revision after Helm has exited with an error, and remembers whether it has really failed."""
+    run.reload()
+    latest = run.release.installed()
+    if latest.status is Status.DEPLOYED and attempt.has_made(latest):
+        attempt.helm_has_succeeded = True  # it failed only to print its summary, as into a closed pipe
+    # A label that Helm has not copied is the id by which a run with --atomic knows its revision, so it has to stay.
+    has_copied_label = latest.rollout == (start.latest.rollout if start.latest else "")
+    if latest.status is Status.FAILED and latest.ran is None and has_copied_label:
+        remember_run(run, latest.number, ran=False)  # `helm uninstall --keep-history` would overwrite the status
 
 
 def _post_render(run: Run, reviewed: Reviewed) -> list[str] | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from postrender.commands.signals import discard_unread_output
 from postrender.errors import Error
 from postrender.helm.ownership import Owner
 from postrender.helm.revisions import Revision, Status
@@ -70,6 +71,7 @@ def verify_release(run: Run, before: Before, number: int | None = None) -> int:
         result = _wait(run, before)
         if is_own and result.met:
             remember_run(run, latest, ran=True)
+        discard_unread_output()  # a closed pipe must not hide the result from --atomic
         return _report(run, result)
 
 

@@ -46,7 +46,7 @@ def quick_helm_checks(review: Review, release: LiveRelease) -> Iterator[Problem]
         yield pending_revision(release.latest, release.owner, release.helm.connection)
 
 
-def pending_revision(latest: Revision, owner: Owner, connection: Connection) -> Problem:
+def pending_revision(latest: Revision, owner: Owner, connection: Connection, has_good_revision: bool = True) -> Problem:
     """Helm leaves its revision pending if it is killed, and then refuses every upgrade."""
     seconds = max(int(time.time() - latest.started_at / 10**9), 0)
     size, unit = next((each for each in _UNITS_OF_TIME if seconds >= 2 * each[0]), (1, "second"))
@@ -55,7 +55,7 @@ def pending_revision(latest: Revision, owner: Owner, connection: Connection) -> 
         "refuses to upgrade. If a Helm is still at work on it, wait for that. If it was killed, clear the revision"
     )
     record = storage_ref(owner, latest.number)
-    if latest.status is not Status.PENDING_INSTALL:
+    if has_good_revision and latest.status is not Status.PENDING_INSTALL:
         command = connection.suggest(owner.namespace, "postrender", "rollback", owner.release, "--yes")
         fix = Fix("go back to the last good revision", command=command)
     elif record:

@@ -10,6 +10,7 @@ from support.commands import eventually, ok, run
 from support.history import recording
 from support.objects import binding, claim, configmap, container, hook, job, never_ready, pod_spec, workload
 from support.recreating import SHORT_LOCK, app, assert_tidy, deletes
+from support.relay import refusal
 from support.storage import bind
 
 OLD = {"app": "db"}
@@ -113,7 +114,8 @@ def test_a_claim_of_the_failed_revision_is_never_deleted_unasked(release):
         "POST", "/api/v1/persistentvolumes", {"metadata": {"name": release.namespace}, "spec": volume}
     )
     chart = [configmap(), claim(volumeName=release.namespace)]
-    result = release.drive("upgrade", [*chart, failing("post-upgrade")], "--atomic")
+    for_the_upgrade = "--allow-delete=PersistentVolumeClaim/*"
+    result = release.drive("upgrade", [*chart, failing("post-upgrade")], "--atomic", for_the_upgrade)
     assert "PersistentVolumeClaim/data: only the failed revision has it" in result.stderr
     assert release.manifest() == [configmap()]
     kept = release.get("persistentvolumeclaim/data")["metadata"]
@@ -150,6 +152,18 @@ def test_it_rolls_back_although_nobody_reads_its_output(release):
     run("sh", "-c", f"postrender upgrade rel chart -n {release.namespace} --recreate --atomic 2>&1 | true")
     assert release.history() == ["superseded", "failed", "deployed"]
     assert release.get("deployment/db")["spec"]["selector"]["matchLabels"] == OLD
+
+
+def test_a_healthy_upgrade_stays_if_its_output_is_lost_or_its_checks_cannot_be_made(release, relay):
+    def hide_pods(request, forward):
+        return refusal(403) if request.from_postrender and request.path.endswith("/pods") else forward()
+
+    ok(release.drive("upgrade", [workload()], "--install"))
+    run("sh", "-c", f"postrender upgrade rel chart -n {release.namespace} --atomic | true")
+    relay.hook = hide_pods
+    result = release.drive("upgrade", [workload()], "--atomic", env=relay.env)
+    assert (result.returncode, "nothing is rolled back" in result.stderr) == (2, True), result.stderr
+    assert release.history() == ["superseded", "superseded", "deployed"]
 
 
 def test_yes_is_no_consent_where_a_recreate_is_forbidden(release):

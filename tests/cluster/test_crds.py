@@ -39,6 +39,12 @@ def test_crds_that_differ_are_named_and_end_as_the_chart_says(release, group):
     assert json.loads(ok(release.drive("plan", chart, "--output=json")).stdout)["crds"] == []
 
 
+def test_a_blocked_install_says_that_helm_has_created_the_crds(release, group):
+    write_crds(limits(group, "a"))
+    result = release.drive("upgrade", [configmap()], "--install", "--strategy=Job/none=rename", "--fail-on=warning")
+    assert (result.returncode, "the CRDs stay applied" in result.stderr) == (1, True), result.stderr
+
+
 def test_no_crd_is_applied_if_helm_could_not_read_its_release_afterwards(release, group):
     write_crds(limits(group, "a"))
     ok(release.upgrade([obj(f"{group}/v1", "Limit", "main")]))

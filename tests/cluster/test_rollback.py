@@ -67,6 +67,7 @@ def test_it_passes_over_revisions_that_never_ran_and_never_undoes_itself(release
         ok(release.drive("rollback", None))
         assert live_container(release)["image"] == "app:1"
 
+    assert release.drive("upgrade", [web("app:3"), FAILING_HOOK]).returncode == 1
     ok(release.helm("uninstall", "rel", "--keep-history"))
     ok(release.drive("rollback", None))
     assert live_container(release)["image"] == "app:1"
@@ -183,17 +184,20 @@ def test_an_upgrade_reports_what_it_did_not_cause_and_verify_names_the_fix(relea
     assert release.get("widget/one")["spec"] == {"size": "small"}
 
 
-@pytest.mark.parametrize("is_install", [True, False])
-def test_the_printed_command_clears_a_revision_that_is_stuck_pending(release, is_install):
+@pytest.mark.parametrize("before", ["nothing", "good", pytest.param("bad", marks=pytest.mark.long)])
+def test_the_printed_command_clears_a_revision_that_is_stuck_pending(release, before):
     def kill_while_it_waits(process):
         eventually(lambda: "stuck" in release.names("deployments"))
         process.kill()
 
-    if not is_install:
+    is_install = before == "nothing"
+    if before == "good":
         ok(release.upgrade([configmap()]))
+    elif before == "bad":
+        assert release.drive("upgrade", [workload(pod=never_ready())], "--install", NO_WAIT).returncode == 1
     release.write([configmap(), workload(name="stuck", pod=never_ready())])
     run("helm", "upgrade", "--install", "rel", "chart", "-n", release.namespace, "--wait", on_start=kill_while_it_waits)
-    refused = release.drive("upgrade", [configmap()], "--install")
+    refused = release.drive("upgrade", [configmap()], "--install", *(["--upgrade-crds"] if before == "good" else []))
     assert (refused.returncode, f"revision {2 - is_install} has been pending-" in refused.stderr) == (1, True)
     run_the_fix(refused.stderr)
     ok(release.drive("upgrade", [configmap()], "--install"))
