@@ -119,9 +119,7 @@ def mark_remembered_options(stream: Stream, context: Context) -> None:
     Without that annotation, an upgrade that forgets an option would look like an upgrade without postrender, and the
     next one would bring the option back. Up to 0.3.0 there was none, so what those versions stored is not brought back.
     """
-    options, line = context.options, context.helm_line
-    if not (context.baseline.release or (line and line.changes_cluster)):
-        return
+    options = context.options
     workloads = [pod.resource for pod in context.config.workloads_in(stream)]
     marked = [each for each in workloads if {HOST_PATHS, LIVE_CONFIG} & each.annotations.keys()]
     value = "true"

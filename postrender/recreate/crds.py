@@ -27,6 +27,7 @@ from postrender.words import listed
 _SCHEMA = "/schema/openAPIV3Schema"
 _CONVERSION = "/spec/conversion"
 _WEBHOOK = "/spec/conversion/webhook/clientConfig"
+_KEEPS_ALL = "/spec/preserveUnknownFields"  # true only in a CRD that was first made as v1beta1
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 # The server does not store these keys of a CRD if their value is empty or false.
 _LEFT_OUT_IF_EMPTY = frozenset({
@@ -247,14 +248,16 @@ def _data_loss(
 def _objects_to_prune(new: Resource, live: Resource, cluster: Cluster) -> Iterator[tuple[Resource, Object]]:
     """Yields what users have stored in each object, with each new schema that may drop some of it."""
     group, kind = get_text(live.data, "/spec/group"), get_text(live.data, "/spec/names/kind")
+    starts_to_prune = get(live.data, _KEEPS_ALL) and not get(new.data, _KEEPS_ALL)
     for name, old in _versions(live).items():
-        schemas = [each for each in _new_schemas(name, old, new) if _may_prune(get_map(old, _SCHEMA), each)]
+        old_schema = get_map(old, _SCHEMA)
+        schemas = [each for each in _new_schemas(name, old, new) if starts_to_prune or _may_prune(old_schema, each)]
         if not (schemas and old.get("served")):
             continue
         for data in cluster.in_all_namespaces(ObjectRef(f"{group}/{name}", kind)):
             if get(old, "/subresources/status") is not None:  # its operator writes the status anew
                 data.pop("status", None)
-            stored = Resource(_without_defaults(data, get_map(old, _SCHEMA)))
+            stored = Resource(_without_defaults(data, old_schema))
             yield from ((stored, schema) for schema in schemas)
 
 

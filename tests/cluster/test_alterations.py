@@ -67,8 +67,8 @@ def test_the_model_of_a_patch_agrees_with_helm(release, helm):
 @pytest.mark.both_helms
 def test_a_variable_that_gains_a_duplicate_gets_the_last_value(release):
     ok(release.upgrade([app(env=variables("A=1 B=1"))]))
-    for _ in range(2):
-        assert "more than one item has the name A" in ok(release.upgrade([app(env=variables("A=1 B=1 A=2"))])).stderr
+    for said in ("more than one item has the name A", "still held"):
+        assert said in ok(release.upgrade([app(env=variables("A=1 B=1 A=2"))])).stderr
         assert in_effect(release) == {"A": "2", "B": "1"}
 
 
@@ -213,8 +213,9 @@ def test_force_leaves_a_bound_claim_its_volume(release, helm):
     release.cluster.apply(storage_class(release.namespace))
     ok(release.upgrade(chart, *client_side(helm)))
     bind(release, "data")
-    for flags in (["--force-replace" if helm == 4 else "--force"], []):
-        assert "keeps the one that it has" in ok(release.upgrade(chart, *flags)).stderr
+    force = "--force-replace" if helm == 4 else "--force"
+    for flags, said in (([force], "keeps the one that it has"), ([], "still held")):
+        assert said in ok(release.upgrade(chart, *flags)).stderr
         assert release.get("pvc/data")["spec"]["volumeName"] == f"{release.namespace}-data"
 
 

@@ -39,8 +39,8 @@ def test_a_claim_keeps_the_class_that_the_server_filled_in(release):
     finally:
         ok(release.kubectl("delete", "storageclass", release.namespace))
     assert release.upgrade(chart, plain=True).returncode
-    for _ in range(2):
-        assert "keeps the one that it has" in ok(release.upgrade(chart)).stderr
+    for said in ("keeps the one that it has", "still held"):
+        assert said in ok(release.upgrade(chart)).stderr
     assert release.get("pvc/data")["spec"]["storageClassName"] == release.namespace
 
 
@@ -54,9 +54,9 @@ def test_a_claim_keeps_its_volume_and_the_size_that_it_was_given_by_hand(release
     bind(release, "data")
     release.patch("pvc/data", {"spec": size("5Gi")})
     assert release.upgrade(chart("1Gi"), plain=True).returncode
-    for asked, kept in (("1Gi", "5Gi"), ("1Gi", "5Gi")):
-        assert "cannot shrink" in ok(release.upgrade(chart(asked))).stderr
-        assert release.get("pvc/data")["spec"]["resources"] == size(kept)["resources"]
+    for said in ("cannot shrink", "still held"):
+        assert said in ok(release.upgrade(chart("1Gi"))).stderr
+        assert release.get("pvc/data")["spec"]["resources"] == size("5Gi")["resources"]
     assert release.get("pvc/data")["spec"]["volumeName"] == f"{release.namespace}-data"
 
 
@@ -258,4 +258,6 @@ def test_the_plan_says_that_the_release_is_pending(release, relay):
     ok(release.upgrade([configmap()]))
     relay.hook = plan_meanwhile
     ok(release.upgrade([configmap(data={"a": "2"})], plain=True, env=relay.env))
-    assert any("revision 2 is pending-upgrade" in finding["message"] for finding in json.loads(plans[0])["findings"])
+    assert any(
+        "revision 2 has been pending-upgrade" in finding["message"] for finding in json.loads(plans[0])["findings"]
+    )

@@ -171,6 +171,10 @@ def database(name="db", image="postgres:1", **template):
     return workload("StatefulSet", name, pod_spec(container(image=image)), volumeClaimTemplates=claims)
 
 
+def moved(manifest):
+    return manifest | {"metadata": manifest["metadata"] | {"namespace": "other"}}
+
+
 def mounting(name):
     return workload(pod=pod_spec(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": name}}]))
 
@@ -191,6 +195,7 @@ DATA = {
         [bound("data-db-0")],
         "StatefulSet/db",
     ),
+    "it moves to another namespace": ([database()], [moved(database())], [bound("data-db-0")], "StatefulSet/db"),
     "its new claims exist": ([database()], [database("main")], [bound("data-db-0"), bound("data-main-0")], None),
     "they are filled": (
         [database()],
@@ -206,7 +211,7 @@ DATA = {
 
 def with_claims(objects):
     claims = [each for each in objects if each["kind"] == "PersistentVolumeClaim"]
-    return SimpleNamespace(list_of=lambda kind: list(map(Resource, claims)))
+    return SimpleNamespace(list_of=lambda kind: list(map(Resource, claims)) if kind.namespace == "shop" else [])
 
 
 def stops(review):

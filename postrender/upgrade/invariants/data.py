@@ -252,14 +252,15 @@ def _ordinals(stateful_set: Object) -> range:
 
 
 def _left_for_empty_claims(result: Result, reported: set[str]) -> Iterator[Problem]:
-    """Finds a workload that gets another name, or names other claims, and so starts again with no data."""
+    """Finds a workload that gets another name or namespace, or names other claims, and so starts again with no data."""
     for old, new in _with_other_claims(result):
         namespace = old.resource.namespace
         bound = _bound_claims(result, namespace)
         left = [each for each in _claims_used_by(old, bound) if not result.may_delete(each)]
         if not left or old.resource.label in reported or result.may_delete(old.resource):
             continue
-        in_use = {each.name for workload in result.workloads for each in _claims_used_by(workload, left)}
+        beside = (each for each in result.workloads if _namespace_of(each, result) == _namespace_of(old, result))
+        in_use = {each.name for workload in beside for each in _claims_used_by(workload, left)}
         names = [each.name for each in left if each.name not in in_use and each.label not in reported]
         if names and _starts_on_empty_claims(result, new):
             who = "it" if new.resource.label == old.resource.label else f"{new.resource.label}, which takes its place,"
@@ -276,10 +277,10 @@ def _with_other_claims(result: Result) -> Iterator[tuple[Workload, Workload]]:
     """Pairs each deployed workload with the one that takes its place, if they do not use the same claims."""
     context = result.context
     dropped = {
-        (each.resource.namespace or context.namespace, mark): each
+        mark: each
         for each in result.dropped_workloads
         if each.rule.owns is not None and not is_kept(each.resource) and _claim_names(each)
-        for mark in _marks_of_program(each)
+        for mark in _marks_of_program(each, result)
     }
     for new in result.workloads:
         if new.rule.owns is None or new.resource.hooks or not (names := _claim_names(new)):
@@ -287,23 +288,28 @@ def _with_other_claims(result: Result) -> Iterator[tuple[Workload, Workload]]:
         if deployed := context.revisions.upgraded_from.find(new.resource):
             candidates = [context.config.workload_of(deployed)]
         else:
-            namespace = new.resource.namespace or context.namespace
-            candidates = [dropped.get((namespace, mark)) for mark in _marks_of_program(new)]
+            candidates = [dropped.get(mark) for mark in _marks_of_program(new, result)]
         if not (old := next(filter(None, candidates), None)):
             continue
         # A changed claim template is an immutable field, and has its own problem.
-        if (_mounted_claims(old) if result.is_replaced(new.resource) else _claim_names(old)) - names:
+        had = _mounted_claims(old) if result.is_replaced(new.resource) else _claim_names(old)
+        if had - names or _namespace_of(old, result) != _namespace_of(new, result):
             yield old, new
 
 
-def _marks_of_program(workload: Workload) -> list[str]:
-    """Two workloads that share one of these run the same program: the selector, the name, and the first image."""
+def _namespace_of(workload: Workload, result: Result) -> str:
+    return workload.resource.namespace or result.context.namespace
+
+
+def _marks_of_program(workload: Workload, result: Result) -> list[str]:
+    """Two workloads run the same program if they share the name, or in one namespace the selector or image."""
+    namespace = _namespace_of(workload, result)
     image = get_text(workload.template, "/spec/containers/0/image").rpartition("/")[2]
     repository = image.partition("@")[0].partition(":")[0]
     return [
-        f"selector {get(workload.resource.data, SELECTOR)}",
+        f"selector {get(workload.resource.data, SELECTOR)} in {namespace}",
         f"name {workload.resource.name}",
-        f"image {repository}",
+        f"image {repository} in {namespace}",
     ]
 
 
