@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 class Context(NamedTuple):
     config: Config
     options: Options
-    baseline: Baseline
-    revisions: Revisions
+    baseline: Baseline  # the stored manifests to compare with: the deployed one, and any failed ones after it
+    revisions: Revisions  # finds an object of the stream in those manifests
     cluster: "Cluster | None" = None  # None with no cluster in view; it connects at the first request
     live: "LiveRelease | None" = None  # None with no installed release in view, or no kubectl
     hooks: "Hooks | None" = None  # of the new revision; None unless a release is named

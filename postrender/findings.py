@@ -1,4 +1,4 @@
-"""What the user is told. Only the output reads a finding."""
+"""What the user is told. Only the output and --fail-on read a finding."""
 
 from enum import Enum
 from typing import Any, NamedTuple

@@ -1,8 +1,8 @@
 """The commands, and every option of postrender.
 
-To add an option, add a field to `Options`. That gives it its flag, its help, its shell completion and its config key.
-Commands read it as `run.options.NAME`, and the review as `context.options.NAME`. Then describe it in
-docs/reference.md, and its config key in rules/config.schema.json. Tests fail until both are there.
+To add an option, add a field to `Options`. That gives it its flag, its help and its shell completion.
+Commands read it as `run.options.NAME`, and the review as `context.options.NAME`. Describe it in docs/reference.md.
+For a config key, set `key`, and add it to rules/config.schema.json and docs/config.md. Tests fail until all is there.
 """
 
 import os

@@ -1,6 +1,6 @@
-"""The way of a stream, for every command: the filters, the edits, one action for each object, and the checks.
+"""The steps that manifests go through in every command: filters, edits, one action for each object, and checks.
 
-It only reads the cluster. A rollback takes the same way, without the filters and the edits.
+It only reads the cluster. A rollback takes the same steps, without the filters and the edits.
 """
 
 from collections.abc import Iterable, Iterator
@@ -71,12 +71,12 @@ def _review_once(stream: Stream, context: Context, found: Iterable[Problem | Fin
     from postrender.upgrade.invariants.data import check_data
     from postrender.upgrade.invariants.downtime import check_downtime
     from postrender.upgrade.invariants.needs import check_needs
-    from postrender.upgrade.invariants.result import Result
+    from postrender.upgrade.invariants.result import ResultingRelease
     from postrender.upgrade.invariants.traffic import check_traffic
     from postrender.upgrade.leftovers import check_leftovers
     from postrender.upgrade.rename import check_renames
 
-    result = Result(review)
+    result = ResultingRelease(review)
     if not context.is_rollback:
         editor = Editor(result)
         editor.edit_config_and_selectors()

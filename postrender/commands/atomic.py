@@ -21,7 +21,7 @@ from postrender.manifest.stream import Stream
 from postrender.problems import Cause, Problem, Severity, pattern_of
 from postrender.run import Run
 from postrender.upgrade.invariants.data import check_data
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.model import Ignore, Review
 
 _FOR_UNINSTALL = ("--timeout", "--no-hooks", "--debug")
@@ -185,7 +185,7 @@ def _uninstall(run: Run) -> str:
     """As Helm does with a first install that has failed."""
     release = run.release
     nothing = Stream("")
-    result = Result(Review(nothing, context_for(run, nothing, is_rollback=True)), is_uninstall=True)
+    result = ResultingRelease(Review(nothing, context_for(run, nothing, is_rollback=True)), is_uninstall=True)
     if holders := [each.resource.label for each in check_data(result) if each.blocks and each.resource]:
         return f"the release stays installed, since {', '.join(holders)} may hold data"
     flags = run.helm_command.keeping(lambda name: name in _FOR_UNINSTALL or is_connection_flag(name))

@@ -248,7 +248,9 @@ def _refusal_of(request: _Request) -> ApiError | None:
 def _missing_consent(one: Prepared, context: Context) -> Iterator[Problem]:
     """For some costs `--recreate` is not enough, and a strategy has to name the object."""
     record = Record(one.new, context)
-    if record.asked is not Strategy.RECREATE and (costs := list(_costs_that_need_a_strategy(one, context))):
+    if record.requested_strategy is not Strategy.RECREATE and (
+        costs := list(_costs_that_need_a_strategy(one, context))
+    ):
         option = by_strategy(one.new, Strategy.RECREATE).words
         message = f"if it is recreated, {'; and '.join(costs)}. That needs a strategy which names it, such as {option}"
         yield Problem(one.new, message, one.recreate.changes, fixes=record.fixes(Strategy.RECREATE, Strategy.HOLD))
@@ -272,7 +274,7 @@ def _costs_that_need_a_strategy(one: Prepared, context: Context) -> Iterator[str
 
 
 def _warnings(one: Prepared, context: Context) -> Iterator[str]:
-    if cost := Record(one.new, context).cost(Strategy.RECREATE):
+    if cost := Record(one.new, context).warning_for(Strategy.RECREATE):
         yield cost
     if one.recreate.takes_new_form and context.config.workload_of(one.new):
         yield "it is stopped if it still runs, and starts again at once, before Helm's hooks and its other changes"

@@ -24,7 +24,7 @@ from postrender.upgrade.answers import (
     Unknown,
     Update,
 )
-from postrender.upgrade.immutable_fields import Change, Weight, heaviest, suspects
+from postrender.upgrade.immutable_fields import Change, Weight, heaviest, immutable_changes
 from postrender.upgrade.mismatches import find_mismatch, wrong_merge
 from postrender.upgrade.model import Record
 
@@ -75,7 +75,7 @@ def _answer(record: Record) -> Answer:
     if not (release := context.live):
         return _ask_table(record, Unconfirmed.NO_KUBECTL if context.baseline.latest else Unconfirmed.NO_SERVER)
     if not context.rehearsal:  # with --skip=rehearsal, only immutable fields are checked
-        answer = _ask_server(record, release) if _has_suspects(record) else Accepted()
+        answer = _ask_server(record, release) if _changes_immutable_fields(record) else Accepted()
         return answer if isinstance(answer, Immutable | Unknown) else Accepted()
     match answer := _ask_server(record, release):
         case Accepted():
@@ -88,17 +88,17 @@ def _answer(record: Record) -> Answer:
 
 
 def _ask_table(record: Record, why: Unconfirmed, error: ApiError | None = None) -> Immutable | Unknown:
-    if not _has_suspects(record):
+    if not _changes_immutable_fields(record):
         return Unknown(error)
     record.unconfirmed = why
     old = record.namesakes[0]
-    changes = suspects(old, record.resource, record.rules)
+    changes = immutable_changes(old, record.resource, record.rules)
     refused = [change for change in changes if change.weight is Weight.REFUSED]
     return Immutable(old, refused, _whole_fields(changes, refused), why) if refused else Unknown(error)
 
 
-def _has_suspects(record: Record) -> bool:
-    return any(suspects(old, record.resource, record.rules) for old in record.namesakes)
+def _changes_immutable_fields(record: Record) -> bool:
+    return any(immutable_changes(old, record.resource, record.rules) for old in record.namesakes)
 
 
 def _ask_server(record: Record, release: "LiveRelease") -> Answer:
@@ -115,7 +115,7 @@ def _ask_server(record: Record, release: "LiveRelease") -> Answer:
     if error.reason is Reason.NO_SUCH_KIND:
         return Refused(error)
     if error.reason not in (*REFUSALS, Reason.NOT_FOUND):
-        if _has_suspects(record):
+        if _changes_immutable_fields(record):
             raise Error(f"{resource.label}: cannot ask the server about the update: {error.why}")
         return Unknown(error)
     return _classify_refusal(record, Refused(error, _update(resource, release), conflict), release.cluster)
@@ -136,13 +136,13 @@ def _silently_kept(record: Record, accepted: Accepted) -> Immutable | None:
     if not rules or not (namesakes := record.namesakes):
         return None
     base, *others = namesakes
-    dropped = [each for each in suspects(base, resource, rules) if each.is_silently_kept]
+    dropped = [each for each in immutable_changes(base, resource, rules) if each.is_silently_kept]
     added = []
-    if record.asked in (None, Strategy.RECREATE) and not record.refusal(Strategy.RECREATE):
+    if record.requested_strategy in (None, Strategy.RECREATE) and not record.refusal(Strategy.RECREATE):
         added = [
             each._replace(old=each.new, new=None)
             for failed in others
-            for each in suspects(base, failed, rules)
+            for each in immutable_changes(base, failed, rules)
             if each.weight is Weight.REFUSED and each.old is None and get(resource.data, each.pointer) is None
         ]
     if not ((dropped or added) and (live := record.context.live_version(resource))):
@@ -181,7 +181,7 @@ def _classify_refusal(record: Record, refused: Refused, cluster: "Cluster") -> I
         return refused
     # A stored version is the better thing to show and to hold: it has no defaults, and its lists match the chart's.
     for old in record.namesakes:
-        stored = suspects(old, resource, record.rules)
+        stored = immutable_changes(old, resource, record.rules)
         covers_all = {each.field for each in changes} <= {each.field for each in stored}
         if covers_all and _has_same_immutable_values(update.live, old, record.rules):
             return Immutable(old, heaviest(stored), _whole_fields(stored, heaviest(stored)), refused)
@@ -192,11 +192,11 @@ def _refused_changes(
     new: Resource, rules: list[ImmutableRule], error: ApiError, update: Update, cluster: "Cluster"
 ) -> list[Change]:
     """The changes to immutable fields of the live object, if they are a cause of the error."""
-    changes = suspects(update.live, Resource(update.result), rules)
+    changes = immutable_changes(update.live, Resource(update.result), rules)
     named = [pointer_of(cause.field) for cause in error.causes if cause.field]
     if error.reason is Reason.INVALID:
         # A Service that stays headless by itself is refused for a field that the update does not even change.
-        kept = [each for each in suspects(update.live, new, rules) if each.field == each.pointer in named]
+        kept = [each for each in immutable_changes(update.live, new, rules) if each.field == each.pointer in named]
         if blamed := [each for each in changes if _overlaps(each.field, named)] or kept:
             return heaviest(blamed + [each for each in changes if each.weight is Weight.REFUSED])
     # Webhooks name no field, and some kinds name it in a spelling of their own.
@@ -221,7 +221,7 @@ def _is_refused_alone(changes: list[Change], live: Resource, cluster: "Cluster")
 
 def _has_same_immutable_values(live: Resource, stored: Resource, rules: list[ImmutableRule]) -> bool:
     restored = Resource(patched(live.data, stored.data, stored.data, is_built_in(stored)))
-    return all(change.weight is not Weight.REFUSED for change in suspects(live, restored, rules))
+    return all(change.weight is not Weight.REFUSED for change in immutable_changes(live, restored, rules))
 
 
 def _whole_fields(changes: list[Change], refused: list[Change]) -> list[str]:

@@ -24,7 +24,7 @@ from postrender.upgrade.claims import review_claims
 from postrender.upgrade.edit import objects_to_check
 from postrender.upgrade.immutable_fields import claim_templates, shown_changes
 from postrender.upgrade.invariants.data import deleted_by_helm
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.mismatches import live_patch
 from postrender.upgrade.model import Action, Delete, Ignore, Patch, Record, Recreate, Review, Send
 from postrender.upgrade.resolved_by_upgrade import ResolvedByUpgrade
@@ -34,7 +34,7 @@ from postrender.words import listed
 _NOT_THERE_YET = (Reason.NOT_FOUND, Reason.LACKS_DEPENDENCY)
 
 
-def decide_all(result: Result) -> None:
+def decide_all(result: ResultingRelease) -> None:
     """Decides about the objects that Helm sends, the claims of its StatefulSets, and the objects that it deletes."""
     review = result.review
     resources = objects_to_check(review)

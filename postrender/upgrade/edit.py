@@ -15,7 +15,7 @@ from postrender.upgrade.check import check, rehearse
 from postrender.upgrade.held_selectors import HeldSelectors, remove_leftover_selector_keys
 from postrender.upgrade.hold import hold_immutable_fields, keep_live_value, keep_needed_config, keep_replicas
 from postrender.upgrade.immutable_fields import shown_changes
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.line_breaks import restore_line_breaks
 from postrender.upgrade.model import SELECTOR, Edit, Hold, Record, Rename, Review
 from postrender.upgrade.references import follow, references_in_commands, references_of
@@ -58,7 +58,7 @@ def unmatched_strategies(review: Review) -> Iterator[Problem]:
 
 
 class Editor:
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: ResultingRelease) -> None:
         review = self._review = result.review
         self._result = result
         self._stream = review.stream
@@ -82,7 +82,7 @@ class Editor:
             if workload.rule.owns is not None and self._has_new_selector(workload.resource)
         ]
         for record in with_new_selector:
-            _carry_name(record)
+            _use_deployed_name(record)
         rehearse((record.resource for record in with_new_selector), context)
         for record in with_new_selector:
             if isinstance(edit := self._edit_for(record), Hold):
@@ -136,7 +136,7 @@ class Editor:
         if rename := rename_without_check(record):
             self._apply(rename)
             return
-        _carry_name(record)
+        _use_deployed_name(record)
         for _ in range(_MOST_EDITS):
             if edit := self._edit_for(record):
                 self._apply(edit)
@@ -145,7 +145,7 @@ class Editor:
 
     def _edit_for(self, record: Record) -> Edit | None:
         """The edit that gets the object past the server's answer, if there is one."""
-        if record.is_ignored or record.refusal(record.asked):
+        if record.is_ignored or record.refusal(record.requested_strategy):
             return None
         answer = check(record)
         if hold := keep_live_value(record.resource, answer):
@@ -208,7 +208,7 @@ class Editor:
             command.follow()
 
 
-def _carry_name(record: Record) -> None:
+def _use_deployed_name(record: Record) -> None:
     """Gives the object the name that it has in the release."""
     if versions := record.versions:
         set_name(record.resource, versions[0].name)

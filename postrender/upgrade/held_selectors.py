@@ -15,7 +15,7 @@ from postrender.kube.pods import pod_selectors
 from postrender.manifest.pods import Term, terms
 from postrender.manifest.pointer import Object, get_map, join
 from postrender.manifest.resource import Resource
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.invariants.traffic import (
     Place,
     Traffic,
@@ -33,7 +33,7 @@ _UNTIL_THE_PODS_MATCH = (
 
 
 class HeldSelectors:
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: ResultingRelease) -> None:
         self._result = result
         self._context = result.context
         self._settled: set[Place] = set()  # the selectors that a workload's hold has dealt with
@@ -208,7 +208,7 @@ def _selector_of(selector: list[Term], is_plain: bool) -> Object:
     return {key: value for key, value in (("matchLabels", labels), ("matchExpressions", expressions)) if value}
 
 
-def remove_leftover_selector_keys(result: Result) -> Iterator[Hold]:
+def remove_leftover_selector_keys(result: ResultingRelease) -> Iterator[Hold]:
     """Gives a selector a null for each key that a failed upgrade has added to the live object.
 
     Helm's client-side patch removes only the keys that its deployed manifest has. Every other request removes such a
@@ -228,7 +228,7 @@ def remove_leftover_selector_keys(result: Result) -> Iterator[Hold]:
                 yield hold
 
 
-def _without_leftover_keys(result: Result, place: Place, deployed: Resource, live: Resource) -> Hold | None:
+def _without_leftover_keys(result: ResultingRelease, place: Place, deployed: Resource, live: Resource) -> Hold | None:
     pointer = place.pointer if place.resource.is_core("Service") else f"{place.pointer}/matchLabels"
     labels = get_map(place.resource.data, pointer)
     stored = get_map(deployed.data, pointer)

@@ -21,7 +21,7 @@ from postrender.upgrade.answers import Answer, Conflict, Immutable, Refused, Upd
 from postrender.upgrade.held_selectors import HeldSelectors
 from postrender.upgrade.immutable_fields import Change, claim_templates, comparable, shown_changes
 from postrender.upgrade.invariants.needs import deletable_config, needs_of_pods, still_exists
-from postrender.upgrade.invariants.result import Result, consent
+from postrender.upgrade.invariants.result import ResultingRelease, consent
 from postrender.upgrade.invariants.traffic import without_nulls
 from postrender.upgrade.model import SELECTOR, Hold, Record
 
@@ -110,7 +110,7 @@ def keep_live_value(resource: Resource, answer: Answer) -> Hold | None:
     return next(filter(None, holds), None)
 
 
-def keep_replicas(result: Result) -> Iterator[Hold]:
+def keep_replicas(result: ResultingRelease) -> Iterator[Hold]:
     """Copies the live count into a workload that an autoscaler takes over, where Helm would set the count back to 1."""
     context = result.context
     counts = {each: count for each in result.workloads if (count := _count_that_helm_would_reset(result, each))}
@@ -123,7 +123,7 @@ def keep_replicas(result: Result) -> Iterator[Hold]:
             yield Hold(resource, {pointer: count}, message, (changed_field(pointer, count, None),))
 
 
-def _count_that_helm_would_reset(result: Result, workload: Workload) -> int | None:
+def _count_that_helm_would_reset(result: ResultingRelease, workload: Workload) -> int | None:
     resource, pointer, context = workload.resource, workload.rule.replicas, result.context
     has_no_count = pointer.startswith("/spec/") and get(resource.data, pointer) is None
     if not (context.live and has_no_count and workload.rule.owns is not None) or resource.hooks:
@@ -142,7 +142,7 @@ def _count_that_helm_would_reset(result: Result, workload: Workload) -> int | No
     return count if count > 1 else None
 
 
-def _autoscaled(result: Result, namespaces: set[str]) -> set[tuple[str, str, str]]:
+def _autoscaled(result: ResultingRelease, namespaces: set[str]) -> set[tuple[str, str, str]]:
     """The namespace, kind and name of each workload that will have an autoscaler, from the chart or from outside."""
     dropped = {old.name for old in result.dropped() if old.kind in _AUTOSCALERS}
     scalers = result.stream.select(_AUTOSCALERS)
@@ -153,7 +153,7 @@ def _autoscaled(result: Result, namespaces: set[str]) -> set[tuple[str, str, str
     return {(namespace, target.get("kind", "Deployment"), target.get("name", "")) for namespace, target in targets}
 
 
-def keep_needed_config(result: Result) -> Iterator[Hold]:
+def keep_needed_config(result: ResultingRelease) -> Iterator[Hold]:
     """Puts each ConfigMap, Secret and ServiceAccount that pods still need back, so that Helm does not delete it."""
     config = deletable_config(result)
     needs = needs_of_pods(result, config)

@@ -41,7 +41,7 @@ class Change(NamedTuple):
         return self.new is None and _SILENTLY_KEPT.get(self.pointer, ...) == self.old
 
 
-def suspects(old: Resource, new: Resource, rules: list[ImmutableRule]) -> list[Change]:
+def immutable_changes(old: Resource, new: Resource, rules: list[ImmutableRule]) -> list[Change]:
     """Every difference in an immutable field, however slight."""
     if old is new or not rules:
         return []

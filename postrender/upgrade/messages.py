@@ -46,10 +46,10 @@ _MOST_FIELDS = 10
 
 
 def forbidden_strategy(record: Record) -> Problem | None:
-    if not (record.asked and (refusal := record.refusal(record.asked))):
+    if not (record.requested_strategy and (refusal := record.refusal(record.requested_strategy))):
         return None
     fixes = record.fixes(Strategy.RECREATE, Strategy.HOLD, Strategy.IGNORE)
-    return Problem(record.resource, f"{record.asked.value} was asked for, but {refusal}", fixes=fixes)
+    return Problem(record.resource, f"{record.requested_strategy.value} was asked for, but {refusal}", fixes=fixes)
 
 
 def no_strategy_works(record: Record, answer: Immutable) -> Problem:

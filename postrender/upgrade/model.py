@@ -127,10 +127,14 @@ class Record:
     @cached_property
     def rules(self) -> list[ImmutableRule]:
         rules = self.context.config.immutable_rules(self.resource)
-        return [*rules, _EVERY_FIELD] if self.asked and not first_set(rule.fields for rule in rules) else rules
+        return (
+            [*rules, _EVERY_FIELD]
+            if self.requested_strategy and not first_set(rule.fields for rule in rules)
+            else rules
+        )
 
     @cached_property
-    def asked(self) -> Strategy | None:
+    def requested_strategy(self) -> Strategy | None:
         """The strategy from `--strategy`, the annotation or the config, in that order."""
         resource = self.resource
         options = [option for option in reversed(self.context.options.strategies) if option.matches(resource)]
@@ -140,13 +144,13 @@ class Record:
 
     @property
     def is_ignored(self) -> bool:
-        return self.asked is Strategy.IGNORE
+        return self.requested_strategy is Strategy.IGNORE
 
     def strategies(self, answer: "Immutable") -> list[Strategy]:
         """The strategies to try, in order. A rollback runs no post-renderer, so it can neither hold nor rename."""
         if self.context.is_rollback or answer.is_left_by_failed_upgrade:
             return [Strategy.RECREATE]
-        strategies = [self.asked] if self.asked else self._default_strategies(answer)
+        strategies = [self.requested_strategy] if self.requested_strategy else self._default_strategies(answer)
         if not self.versions:  # Helm would not delete the old one of an object that it only takes over
             strategies = [Strategy.RECREATE if each is Strategy.RENAME else each for each in strategies]
         return [each for each in strategies if not self.refusal(each)]
@@ -176,7 +180,7 @@ class Record:
                 return f"a {self.resource.kind} is never {_PARTICIPLES[strategy]}: {rule.reason}"
         return None
 
-    def cost(self, strategy: Strategy) -> str | None:
+    def warning_for(self, strategy: Strategy) -> str | None:
         """What the user should know before the strategy is used, such as that a Job runs again."""
         return first_set(rule.warning for rule in self.rules if rule.strategy is strategy)
 
@@ -184,7 +188,7 @@ class Record:
         """The options that ask for each of these strategies, less those that the object may not have."""
         lacks_consent = not self.context.options.recreate
         return tuple(
-            by_strategy(self.resource, each, self.cost(each))._replace(
+            by_strategy(self.resource, each, self.warning_for(each))._replace(
                 recreate=each is Strategy.RECREATE and lacks_consent
             )
             for each in strategies
@@ -201,11 +205,7 @@ class Review:
         self.records: dict[Resource, Record] = {}
         self.rolls: list[Roll] = []  # the workloads whose pod templates change; none are listed for a rollback
         self.problems: list[Problem] = []
-        self.notices: list[Finding] = []  # what the filters have done, and notes
-
-    @classmethod
-    def of(cls, stream: Stream, context: Context) -> "Review":
-        return cls(stream, context)
+        self.other_findings: list[Finding] = []  # what the filters have done, and notes
 
     def record(self, resource: Resource) -> Record:
         if resource not in self.records:
@@ -214,7 +214,7 @@ class Review:
 
     def add(self, *found: Problem | Finding) -> None:
         self.problems += (each for each in found if isinstance(each, Problem))
-        self.notices += (each for each in found if isinstance(each, Finding))
+        self.other_findings += (each for each in found if isinstance(each, Finding))
 
     @property
     def edits(self) -> list[Edit]:
@@ -264,7 +264,9 @@ class Review:
             Finding(FindingType.DELETE, resource, "the chart no longer has it, so Helm deletes it")
             for resource in self.deleted
         )
-        return [self.redactor.finding(each) for each in choose([*map(_finding, steps), *deletions, *self.notices])]
+        return [
+            self.redactor.finding(each) for each in choose([*map(_finding, steps), *deletions, *self.other_findings])
+        ]
 
 
 def _annotated_strategy(resource: Resource) -> Strategy | None:

@@ -13,7 +13,7 @@ from postrender.kube.mutations import DryRun
 from postrender.manifest.pointer import Object, dotted
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
-from postrender.upgrade.immutable_fields import Change, Weight, suspects
+from postrender.upgrade.immutable_fields import Change, Weight, immutable_changes
 from postrender.upgrade.invariants.data import LOSSES
 
 UNCONFIRMED = (
@@ -119,5 +119,5 @@ class _DryRunByTable(DryRun):
         return result
 
     def _refused(self, live: Resource, result: Object) -> list[Change]:
-        changes = suspects(live, Resource(result), self._config.immutable_rules(live))
+        changes = immutable_changes(live, Resource(result), self._config.immutable_rules(live))
         return [change for change in changes if change.weight is Weight.REFUSED]

@@ -80,7 +80,7 @@ def renamed_in(stream: Stream) -> list[Resource]:
 def rename_without_check(record: Record) -> Rename | None:
     """The rename for --always-rename, or the one that a failed revision has already made in the cluster."""
     resource, context = record.resource, record.context
-    if record.asked not in (None, Strategy.RENAME) or record.refusal(Strategy.RENAME):
+    if record.requested_strategy not in (None, Strategy.RENAME) or record.refusal(Strategy.RENAME):
         return None
     if not (versions := record.versions):
         is_suffixed = any(rule.always_rename and rule.scope.holds_for(resource) for rule in record.rules)
@@ -108,17 +108,17 @@ def check_renames(review: Review) -> Iterator[Problem]:
     problems = list(_broken_hooks(hooks, are_unseen, review.context, records))
     for resource, message, fixes, stops_first_suffix in breakages:
         record = records[resource]
-        if _replaces_deployed(record) and not record.asked:
+        if _replaces_deployed(record) and not record.requested_strategy:
             fixes += record.fixes(Strategy.RECREATE, Strategy.HOLD, Strategy.RENAME)
             problems.append(_stop(record, f"an immutable field changed, and a rename is not safe: {message}", fixes))
-        elif stops_first_suffix and not record.versions and not record.asked:
+        elif stops_first_suffix and not record.versions and not record.requested_strategy:
             fixes += record.fixes(Strategy.IGNORE, Strategy.RENAME)
             problems.append(_stop(record, f"--always-rename is not safe: {message}", fixes))
         else:
             commands_to_run = (fix for fix in fixes if fix.command)
             problems.append(warning(resource, f"it is now {resource.name}: {message}", *commands_to_run))
     for record in filter(_replaces_deployed, records.values()):
-        if cost := record.cost(Strategy.RENAME):
+        if cost := record.warning_for(Strategy.RENAME):
             problems.append(warning(record.resource, cost))
     stopped = {problem.resource for problem in problems if problem.blocks}
     yield from (problem for problem in problems if problem.blocks or problem.resource not in stopped)
@@ -156,11 +156,11 @@ def _own_breakages(record: Record) -> Iterator[_Breakage]:
     if line and line.is_on(Flag.CLEANUP_ON_FAIL) and not context.helm_rolls_back:
         message = "if the wait or a hook fails, --cleanup-on-fail deletes the new object after Helm has deleted the old"
         off = Fix("leave out this flag of Helm's", helm_flags=(f"{Flag.CLEANUP_ON_FAIL.value}=false",))
-        yield _Breakage(resource, message, () if record.asked else (off,))
+        yield _Breakage(resource, message, () if record.requested_strategy else (off,))
     if is_kept(current) and any(scope.covers(old) for scope in _IN_FORCE):
         delete = Fix("once you no longer need it", command=context.delete_command(old))
         message = f"helm.sh/resource-policy is keep, so {old.name} stays in force until you delete it"
-        yield _Breakage(resource, message, (delete,) if record.asked else ())
+        yield _Breakage(resource, message, (delete,) if record.requested_strategy else ())
     if not record.long_running and _is_running(current, context):
         yield _Breakage(resource, f"{old.name} is still running, and Helm deletes it; upgrade when it has finished")
 

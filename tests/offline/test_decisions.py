@@ -10,13 +10,13 @@ from postrender.problems import Problem
 from postrender.upgrade.answers import Accepted, Conflict, Foreign, Refused, Unknown, Update
 from postrender.upgrade.decide import decide_all
 from postrender.upgrade.edit import Editor
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.model import Hold, Ignore, Patch, Recreate, Rename, Review, Send
 
 
 def first_step(review):
     """The type of the one object's edit, or else of its problem, or else of its action."""
-    result = Result(review)
+    result = ResultingRelease(review)
     editor = Editor(result)
     editor.edit_config_and_selectors()
     editor.edit_the_rest()

@@ -25,7 +25,7 @@ from postrender.manifest.stream import Stream
 from postrender.upgrade.answers import Immutable, Unconfirmed
 from postrender.upgrade.hold import keep_needed_config
 from postrender.upgrade.invariants.data import check_data
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.model import Review
 
 
@@ -75,7 +75,7 @@ def test_a_kept_secret_has_its_live_values_and_gains_no_data_field():
     old = secret(data={"user": "ops", "password": "first", "removed": "x", "binary": "x"})
     live = obj("v1", "Secret", "login", data={"user": "b3Bz", "password": "bmV3", "binary": "/w==", "own": "eA=="})
     stream, context = scene([old, READER], [READER], is_live=True, others=[live])
-    (hold,) = keep_needed_config(Result(Review(stream, context._replace(hooks=None))))
+    (hold,) = keep_needed_config(ResultingRelease(Review(stream, context._replace(hooks=None))))
     assert "data" not in hold.resource.data
     assert hold.resource.data["stringData"] == {"user": "ops", "password": "new"}
 
@@ -215,7 +215,7 @@ def with_claims(objects):
 
 
 def stops(review):
-    return [each.resource.label for each in check_data(Result(review))]
+    return [each.resource.label for each in check_data(ResultingRelease(review))]
 
 
 @pytest.mark.parametrize(("events", "stopped"), [("post-install,post-upgrade", ["Cluster/a"]), ("post-install", [])])

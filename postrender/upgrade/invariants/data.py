@@ -15,7 +15,7 @@ from postrender.manifest.pointer import Object, find, get, get_int, get_list, ge
 from postrender.manifest.resource import CLUSTER_SCOPED, ObjectRef, Resource
 from postrender.problems import Cause, Fix, Problem, warning
 from postrender.upgrade.claims import claims_of
-from postrender.upgrade.invariants.result import Result, consent
+from postrender.upgrade.invariants.result import ResultingRelease, consent
 from postrender.upgrade.model import SELECTOR
 from postrender.words import listed
 
@@ -71,14 +71,14 @@ LOSSES = [
 _KINDS_WITH_DATA = {loss.scope.kind for loss in LOSSES}
 
 
-def check_data(result: Result) -> Iterator[Problem]:
+def check_data(result: ResultingRelease) -> Iterator[Problem]:
     losses = [*_lost_with_deleted_objects(result), *_lost_with_hooks(result), *_lost_by_scaling(result)]
     yield from (each for each in losses if each.resource and not result.may_delete(each.resource))
     yield from _left_for_empty_claims(result, {each.resource.label for each in losses if each.resource})
     yield from _possible_moves(result)
 
 
-def deleted_by_helm(result: Result, resources: list[Resource]) -> list[Resource]:
+def deleted_by_helm(result: ResultingRelease, resources: list[Resource]) -> list[Resource]:
     """Leaves out the stored objects that Helm keeps. Only one that may hold data is looked up in the cluster."""
 
     def is_deleted(old: Resource) -> bool:
@@ -94,7 +94,7 @@ def keep_command(old: Resource, context: Context) -> Fix:
     return Fix("keep it, outside the release", command=command)
 
 
-def _is_deleted(result: Result, old: Resource, current: Resource | None) -> bool:
+def _is_deleted(result: ResultingRelease, old: Resource, current: Resource | None) -> bool:
     """An upgrade goes by the annotation of the live object, and an uninstall by that of the stored one."""
     return bool(current and not is_kept(old if result.is_uninstall else current))
 
@@ -102,7 +102,7 @@ def _is_deleted(result: Result, old: Resource, current: Resource | None) -> bool
 # Objects that Helm deletes.
 
 
-def _lost_with_deleted_objects(result: Result) -> Iterator[Problem]:
+def _lost_with_deleted_objects(result: ResultingRelease) -> Iterator[Problem]:
     deleted = result.deleted()
     dropped = {old.label for old in result.dropped()}
     owned_claims = _claims_by_owner(result, deleted)
@@ -119,7 +119,7 @@ def _lost_with_deleted_objects(result: Result) -> Iterator[Problem]:
             yield Problem(old, message, fixes=fixes, cause=Cause.DATA_LOSS)
 
 
-def _lost_with_hooks(result: Result) -> Iterator[Problem]:
+def _lost_with_hooks(result: ResultingRelease) -> Iterator[Problem]:
     """Helm deletes a hook before it creates it again, whatever its resource policy. It never deletes a CRD."""
     if not (latest := result.context.baseline.latest):
         return
@@ -141,7 +141,7 @@ def _lost_with_hooks(result: Result) -> Iterator[Problem]:
             yield Problem(hook, message, fixes=(_NO_HOOKS, consent(hook, _LET_GO)))
 
 
-def _loss(result: Result, current: Resource, owned_claims: list[Resource]) -> str | None:
+def _loss(result: ResultingRelease, current: Resource, owned_claims: list[Resource]) -> str | None:
     """Says what is lost with an object."""
     if owned_claims:
         return f"the claims that it owns would be deleted too: {listed(each.name for each in owned_claims)}"
@@ -149,7 +149,7 @@ def _loss(result: Result, current: Resource, owned_claims: list[Resource]) -> st
     return next((loss.message for loss in losses), None)
 
 
-def _has_evidence(result: Result, loss: Loss, current: Resource) -> bool:
+def _has_evidence(result: ResultingRelease, loss: Loss, current: Resource) -> bool:
     """The object itself says that it may hold data. So what the cluster does not show is taken to hold some."""
     release = result.context.live
     if not (loss.evidence and release):
@@ -167,7 +167,7 @@ def _has_evidence(result: Result, loss: Loss, current: Resource) -> bool:
         return True
 
 
-def _claims_by_owner(result: Result, deleted: list[Resource]) -> dict[Resource, list[Resource]]:
+def _claims_by_owner(result: ResultingRelease, deleted: list[Resource]) -> dict[Resource, list[Resource]]:
     """The bound claims that the garbage collector deletes with each of these objects."""
     default = result.context.namespace
     by_identity = {old.identity(default): old for old in deleted}
@@ -196,11 +196,11 @@ def _claims_by_owner(result: Result, deleted: list[Resource]) -> dict[Resource, 
     return claims
 
 
-def _bound_claims(result: Result, namespace: str) -> list[Resource]:
+def _bound_claims(result: ResultingRelease, namespace: str) -> list[Resource]:
     return [each for each in result.claims(namespace) or () if _BOUND_CLAIM.covers(each) and not each.is_being_deleted]
 
 
-def _possible_moves(result: Result) -> Iterator[Problem]:
+def _possible_moves(result: ResultingRelease) -> Iterator[Problem]:
     """If only one version of an object names its namespace, only the release's namespace tells whether it moves."""
     if result.context.namespace:
         return
@@ -217,7 +217,7 @@ def _possible_moves(result: Result) -> Iterator[Problem]:
 # A StatefulSet that shrinks.
 
 
-def _lost_by_scaling(result: Result) -> Iterator[Problem]:
+def _lost_by_scaling(result: ResultingRelease) -> Iterator[Problem]:
     for new in result.stream.select({"StatefulSet"}):
         if claims := _claims_of_pods_that_go(result, new):
             message = f"it gets fewer replicas, and its `whenScaled: Delete` would delete {', '.join(claims)}"
@@ -225,7 +225,7 @@ def _lost_by_scaling(result: Result) -> Iterator[Problem]:
             yield Problem(new, f"{message}; to keep them, set that to Retain", fixes=fixes, cause=Cause.DATA_LOSS)
 
 
-def _claims_of_pods_that_go(result: Result, new: Resource) -> list[str]:
+def _claims_of_pods_that_go(result: ResultingRelease, new: Resource) -> list[str]:
     if get(new.data, "/spec/persistentVolumeClaimRetentionPolicy/whenScaled") != "Delete" or new.hooks:
         return []
     old = result.context.revisions.upgraded_from.find(new)
@@ -251,7 +251,7 @@ def _ordinals(stateful_set: Object) -> range:
 # A workload that leaves its claims behind.
 
 
-def _left_for_empty_claims(result: Result, reported: set[str]) -> Iterator[Problem]:
+def _left_for_empty_claims(result: ResultingRelease, reported: set[str]) -> Iterator[Problem]:
     """Finds a workload that gets another name or namespace, or names other claims, and so starts again with no data."""
     for old, new in _with_other_claims(result):
         namespace = old.resource.namespace
@@ -273,7 +273,7 @@ def _left_for_empty_claims(result: Result, reported: set[str]) -> Iterator[Probl
                 yield Problem(old.resource, f"{message}; {advice}", fixes=fixes, cause=Cause.DATA_LOSS)
 
 
-def _with_other_claims(result: Result) -> Iterator[tuple[Workload, Workload]]:
+def _with_other_claims(result: ResultingRelease) -> Iterator[tuple[Workload, Workload]]:
     """Pairs each deployed workload with the one that takes its place, if they do not use the same claims."""
     context = result.context
     dropped = {
@@ -297,11 +297,11 @@ def _with_other_claims(result: Result) -> Iterator[tuple[Workload, Workload]]:
             yield old, new
 
 
-def _namespace_of(workload: Workload, result: Result) -> str:
+def _namespace_of(workload: Workload, result: ResultingRelease) -> str:
     return workload.resource.namespace or result.context.namespace
 
 
-def _marks_of_program(workload: Workload, result: Result) -> list[str]:
+def _marks_of_program(workload: Workload, result: ResultingRelease) -> list[str]:
     """Two workloads run the same program if they share the name, or in one namespace the selector or image."""
     namespace = _namespace_of(workload, result)
     image = get_text(workload.template, "/spec/containers/0/image").rpartition("/")[2]
@@ -328,7 +328,7 @@ def _claims_used_by(workload: Workload, claims: list[Resource]) -> list[Resource
     return [each for each in claims if each.name in mounted] + claims_of(workload.resource, claims)
 
 
-def _starts_on_empty_claims(result: Result, new: Workload) -> bool:
+def _starts_on_empty_claims(result: ResultingRelease, new: Workload) -> bool:
     """Whether the chart brings a claim for the workload that does not exist yet, and that nothing fills."""
     resource = new.resource
     existing = result.claims(resource.namespace) or []

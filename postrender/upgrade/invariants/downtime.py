@@ -6,11 +6,11 @@ from postrender.config.load import Workload
 from postrender.findings import Finding, FindingType
 from postrender.manifest.pointer import Object, get, get_int, get_text
 from postrender.problems import Problem, warning
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.invariants.traffic import Traffic, labels_of
 
 
-def check_downtime(result: Result) -> Iterator[Problem | Finding]:
+def check_downtime(result: ResultingRelease) -> Iterator[Problem | Finding]:
     gaps = [(roll, why) for roll in result.review.rolls if (why := _why_all_pods_stop(result, roll.pod))]
     stopped = [each for each in result.workloads if _is_scaled_to_zero(result, each)]
     if not (gaps or stopped):
@@ -30,7 +30,7 @@ def check_downtime(result: Result) -> Iterator[Problem | Finding]:
                 yield warning(roll.pod.resource, f"postrender restarts it for its changed config, and {message}")
 
 
-def _why_all_pods_stop(result: Result, workload: Workload) -> str | None:
+def _why_all_pods_stop(result: ResultingRelease, workload: Workload) -> str | None:
     resource, rule = workload.resource, workload.rule
     if rule.owns is None or any(case.holds_for(resource) for case, _ in rule.warnings):
         return None
@@ -57,7 +57,7 @@ def _most_unavailable(workload: Object, replicas: int) -> int:
     return max(most, 1) if cannot_surge else most
 
 
-def _is_scaled_to_zero(result: Result, workload: Workload) -> bool:
+def _is_scaled_to_zero(result: ResultingRelease, workload: Workload) -> bool:
     resource, pointer = workload.resource, workload.rule.replicas
     if workload.rule.owns is None or resource.hooks or get(resource.data, pointer) != 0:
         return False

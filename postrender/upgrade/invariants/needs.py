@@ -11,7 +11,7 @@ from postrender.manifest.pointer import get, parent, strings
 from postrender.manifest.resource import Index, Resource
 from postrender.problems import Cause, Problem, warning
 from postrender.upgrade.invariants.data import deleted_by_helm, keep_command
-from postrender.upgrade.invariants.result import Result, consent
+from postrender.upgrade.invariants.result import ResultingRelease, consent
 from postrender.upgrade.references import references_of
 
 _NEEDED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
@@ -29,7 +29,7 @@ class Need(NamedTuple):
     outlasts_rollout: bool  # False if only pods that the rollout replaces need it
 
 
-def check_needs(result: Result) -> Iterator[Problem]:
+def check_needs(result: ResultingRelease) -> Iterator[Problem]:
     """An upgrade keeps what pods need in its manifest. A rollback cannot be edited, so it stops."""
     for old, need in needs_of_pods(result, deletable_config(result)).items():
         if need.outlasts_rollout and still_exists(result, old):
@@ -38,13 +38,13 @@ def check_needs(result: Result) -> Iterator[Problem]:
     yield from _deleted_as_hooks(result)
 
 
-def deletable_config(result: Result) -> list[Resource]:
+def deletable_config(result: ResultingRelease) -> list[Resource]:
     """The objects that pods may need and that leave the manifest, unless the user has allowed their deletion."""
     config = (old for old in result.deleted() if old.kind in _NEEDED_KINDS and not old.group)
     return [old for old in config if not (is_kept(old) or result.may_delete(old))]
 
 
-def still_exists(result: Result, old: Resource) -> Resource | None:
+def still_exists(result: ResultingRelease, old: Resource) -> Resource | None:
     """The live object, if Helm would delete it and no other release has taken it over."""
     current = result.live_or_stored(old)
     if not current or is_kept(current):
@@ -53,7 +53,7 @@ def still_exists(result: Result, old: Resource) -> Resource | None:
     return current if not release or current.annotations.get(RELEASE_NAME, release) == release else None
 
 
-def needs_of_pods(result: Result, config: list[Resource]) -> dict[Resource, Need]:
+def needs_of_pods(result: ResultingRelease, config: list[Resource]) -> dict[Resource, Need]:
     """Those of the objects that a pod template of the new release names, or that a running pod does."""
     if not config:
         return {}
@@ -75,7 +75,7 @@ def needs_of_pods(result: Result, config: list[Resource]) -> dict[Resource, Need
 class _Names:
     """Finds which of the objects a pod spec names."""
 
-    def __init__(self, result: Result, config: list[Resource]) -> None:
+    def __init__(self, result: ResultingRelease, config: list[Resource]) -> None:
         self._context = result.context
         # A pod knows only an object's own name, while an index also answers to the name that the chart gives it.
         self._by_stand_in = {
@@ -97,7 +97,7 @@ class _Names:
                 yield self._by_stand_in[account]
 
 
-def _running_pods(result: Result, config: list[Resource]) -> Iterator[tuple[Workload | None, Resource]]:
+def _running_pods(result: ResultingRelease, config: list[Resource]) -> Iterator[tuple[Workload | None, Resource]]:
     """Each pod that outlives the upgrade, with its workload. Where none can be listed, a stored template stands in."""
     context = result.context
     staying = {each.resource: each for each in result.workloads}
@@ -118,7 +118,7 @@ def _why_pods_stay(workload: Workload) -> str | None:
     return next((reason for case, reason in workload.rule.warnings if case.holds_for(workload.resource)), None)
 
 
-def _made_by_an_operator(result: Result, config: list[Resource]) -> set[Resource]:
+def _made_by_an_operator(result: ResultingRelease, config: list[Resource]) -> set[Resource]:
     """The objects that an operator is to create from now on. It may refuse to while Helm's is still there."""
     made = {
         (kind, name)
@@ -130,7 +130,7 @@ def _made_by_an_operator(result: Result, config: list[Resource]) -> set[Resource
     return {old for old in config if (old.kind, old.name) in made}
 
 
-def _deleted_as_hooks(result: Result) -> Iterator[Problem]:
+def _deleted_as_hooks(result: ResultingRelease) -> Iterator[Problem]:
     """Helm creates an object that has become a hook, and then deletes it because it has left the manifest."""
     dropped = [old for old in result.dropped() if old.kind not in _RUN_ONCE and not old.is_kept_for_pods]
     release = result.context.live

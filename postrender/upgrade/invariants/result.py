@@ -17,8 +17,8 @@ from postrender.upgrade.model import Review
 _BETWEEN_WORKLOAD_AND_POD = ("ReplicaSet", "ReplicationController", "Job")
 
 
-class Result:
-    """It asks the cluster only when a check needs to know, and lists each kind once in a namespace."""
+class ResultingRelease:
+    """The release after Helm has run. The cluster is asked only when a check needs to know."""
 
     def __init__(self, review: Review, is_uninstall: bool = False) -> None:
         self.review = review

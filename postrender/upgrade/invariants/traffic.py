@@ -19,7 +19,7 @@ from postrender.manifest.pods import Term, selects, terms
 from postrender.manifest.pointer import Object, get_map
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.problems import Problem, warning
-from postrender.upgrade.invariants.result import Result
+from postrender.upgrade.invariants.result import ResultingRelease
 from postrender.upgrade.model import SELECTOR
 from postrender.words import listed
 
@@ -55,13 +55,13 @@ def without_nulls(value: Object) -> Object:
     return {key: without_nulls(child) if isinstance(child, dict) else child for key, child in kept}
 
 
-def selecting_objects(result: Result) -> list[Resource]:
+def selecting_objects(result: ResultingRelease) -> list[Resource]:
     """The Services, budgets and policies that Helm sends."""
     found = result.stream.select({rule.kind.kind for rule in POD_SELECTORS})
     return [each for each in found if each.name and not (each.hooks or result.context.config.workload_of(each))]
 
 
-def has_new_selectors(result: Result, resource: Resource) -> bool:
+def has_new_selectors(result: ResultingRelease, resource: Resource) -> bool:
     """Whether a Service, budget or policy is new, or a stored version of it has other selectors."""
 
     def selectors(version: Resource) -> list[Object]:
@@ -100,7 +100,7 @@ class _ByLabel(Generic[T]):
 class Traffic:
     """Which selectors of the release select which pods. It takes the values that it first sees for the chart's."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: ResultingRelease) -> None:
         self._result = result
         context = self._context = result.context
         # Only a release shows whether a hook's pods were selected before.
@@ -301,7 +301,7 @@ class Traffic:
         return self._outside[namespace]
 
 
-def check_traffic(result: Result) -> Iterator[Problem]:
+def check_traffic(result: ResultingRelease) -> Iterator[Problem]:
     if not result.context.revisions.exist:
         return
     changed = {each for each in selecting_objects(result) if has_new_selectors(result, each)}
@@ -317,12 +317,12 @@ def check_traffic(result: Result) -> Iterator[Problem]:
             yield problem
 
 
-def _has_new_labels(result: Result, workload: Workload) -> bool:
+def _has_new_labels(result: ResultingRelease, workload: Workload) -> bool:
     place = labels_of(workload)
     return any(place.value_in(old) != place.value_in() for old in result.context.revisions.versions(place.resource))
 
 
-def _not_stored_as_meant(result: Result, traffic: Traffic, place: Place) -> Problem | None:
+def _not_stored_as_meant(result: ResultingRelease, traffic: Traffic, place: Place) -> Problem | None:
     """Finds a selector that the server stores with other keys than the manifest has, such as a null as ""."""
     stored = _stored_selector(result, place)
     if terms(stored) == terms(place.value_in()):
@@ -341,7 +341,7 @@ def _not_stored_as_meant(result: Result, traffic: Traffic, place: Place) -> Prob
     return Problem(place.resource, message, change, fixes=fixes)
 
 
-def _stored_selector(result: Result, place: Place) -> Object:
+def _stored_selector(result: ResultingRelease, place: Place) -> Object:
     """The dry run of a client-side patch has no nulls, and that of a conversion is not the request that Helm sends."""
     rehearsal = result.context.rehearsal
     given = get_map(place.resource.data, place.pointer)
@@ -360,7 +360,7 @@ def _with_empty_values(selector: Object) -> Object:
     return {key: "" if value is None else value for key, value in selector.items()}
 
 
-def _loses_ready_pods(result: Result, traffic: Traffic, place: Place, has_changed: bool) -> Problem | None:
+def _loses_ready_pods(result: ResultingRelease, traffic: Traffic, place: Place, has_changed: bool) -> Problem | None:
     """Warns where no hold can keep the pods, since the chart itself has chosen that."""
     meant = traffic.meant_by(place)
     if any(result.is_replaced(template.resource) for template in meant):
