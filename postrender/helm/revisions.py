@@ -149,6 +149,7 @@ class RevisionIndex:
         }
         unchanged = set(self._twins.values())
         self._changed = [document for document in stream.documents if document not in unchanged]
+        self._dropped: dict[tuple[bool, int, int], list[Resource]] = {}  # for each state of the new stream
         self._open = lru_cache(maxsize=256)(Document.original)
         self._places_in_twin = lru_cache(maxsize=256)(lambda twin: self._locate([twin]))
 
@@ -166,6 +167,13 @@ class RevisionIndex:
 
     def dropped(self, after_patches: bool = False) -> list[Resource]:
         """The objects that the new stream has under no name. Only a patch can make unchanged text another object."""
+        edits = sum(each.edits for document in self._new.documents if document.edited for each in document.resources)
+        state = after_patches, len(self._new.documents), edits
+        if state not in self._dropped:
+            self._dropped[state] = self._find_dropped(after_patches)
+        return list(self._dropped[state])
+
+    def _find_dropped(self, after_patches: bool) -> list[Resource]:
         documents = [d for d in self._new.documents if d not in self._twins or (after_patches and d.edited)]
         kept: dict[tuple[str, str, str], list[tuple[str, Resource]]] = {}
         for new in (new for document in documents for new in document.resources if not new.hooks):

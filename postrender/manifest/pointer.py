@@ -49,10 +49,13 @@ def get_map(value: Any, pointer: str) -> Object:
 
 
 def get_text(value: Any, pointer: str) -> str:
-    found = get(value, pointer)
-    if isinstance(found, str):
-        return found
-    return "" if found is None or isinstance(found, dict | list) else str(found)
+    return as_text(get(value, pointer))
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None or isinstance(value, dict | list) else str(value)
 
 
 def get_list(value: Any, pointer: str) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import jsonpatch
 
 from postrender.errors import Error
-from postrender.manifest.pointer import Object, children, dotted, get, get_map, get_text, parent
+from postrender.manifest.pointer import Object, as_text, children, dotted, get, get_map, get_text, parent
 from postrender.manifest.scalars import Pinned, decode_base64, inline
 
 T = TypeVar("T")
@@ -62,17 +62,22 @@ class Resource:
         self.document = document
         self.edits = 0  # how often it has been edited
 
+    def _metadata(self, key: str) -> Any:
+        """It takes no pointer, since a review reads these fields hundreds of times for each object."""
+        metadata = self.data.get("metadata")
+        return metadata.get(key) if isinstance(metadata, dict) else None
+
     @property
     def kind(self) -> str:
-        return get_text(self.data, "/kind")
+        return as_text(self.data.get("kind"))
 
     @property
     def group(self) -> str:
-        return parent(get_text(self.data, "/apiVersion"))
+        return parent(as_text(self.data.get("apiVersion")))
 
     @property
     def name(self) -> str:
-        return get_text(self.data, "/metadata/name")
+        return as_text(self._metadata("name"))
 
     @property
     def chart_name(self) -> str:
@@ -81,7 +86,7 @@ class Resource:
 
     @property
     def namespace(self) -> str:
-        return "" if self.kind in CLUSTER_SCOPED else get_text(self.data, "/metadata/namespace")
+        return "" if self.kind in CLUSTER_SCOPED else as_text(self._metadata("namespace"))
 
     @property
     def ref(self) -> ObjectRef:
@@ -97,7 +102,8 @@ class Resource:
 
     @property
     def annotations(self) -> Object:
-        return get_map(self.data, "/metadata/annotations")
+        annotations = self._metadata("annotations")
+        return annotations if isinstance(annotations, dict) else {}
 
     @property
     def hooks(self) -> set[str]:
