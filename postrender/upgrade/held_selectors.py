@@ -110,7 +110,8 @@ class HeldSelectors:
         has_no_gap = self._selects_all(place.value_in(), running)
         if has_no_gap and (self._is_as_deployed(place) or not selected):
             return values
-        for candidate in self._candidates(place, earlier, meant, running) if self._may_be_held(place) else []:
+        candidates = self._candidates(place, earlier, meant, running) if self._may_be_held(place) else []
+        for candidate in candidates:
             if candidate == place.value_in():
                 return values
             if held := self._relabelled_for(place, candidate, meant, running, values):

@@ -261,3 +261,18 @@ def test_the_plan_says_that_the_release_is_pending(release, relay):
     assert any(
         "revision 2 has been pending-upgrade" in finding["message"] for finding in json.loads(plans[0])["findings"]
     )
+
+
+def test_force_is_rehearsed_on_an_object_that_keeps_changing(release, relay, helm):
+    changes = iter("123")
+
+    def change_it_first(request, forward):
+        if request.is_dry_run and request.method == "PUT" and (value := next(changes, None)):
+            release.patch("service/web", {"metadata": {"annotations": {"busy": value}}})
+        return forward()
+
+    ok(release.upgrade([service()], *(["--server-side=false"] if helm == 4 else [])))
+    relay.hook = change_it_first
+    invalid = service(ports=[{"port": 70000}])
+    result = release.upgrade([invalid], "--force-replace" if helm == 4 else "--force", env=relay.env)
+    assert ("block: Service/web" in result.stderr, release.revisions()) == (True, 1)

@@ -5,7 +5,7 @@ import shlex
 import pytest
 from support.commands import eventually, ok, run
 from support.history import recording
-from support.objects import claim_template, container, obj, pod_spec, service, statefulset
+from support.objects import claim_template, container, hook, job, obj, pod_spec, service, statefulset
 from support.recreating import RECREATE, admission_policy, assert_tidy, budget, set_ready, settle, uids
 
 TWO_CLAIMS = [claim_template(), claim_template("logs")]
@@ -44,6 +44,16 @@ def test_pods_get_a_claim_that_takes_the_place_of_another_volume(release):
     settle(release)
     claims = [pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] for pod in release.pods()]
     assert claims == ["data-db-0", "data-db-1"]
+
+
+def test_a_claim_template_that_a_failed_upgrade_added_is_not_removed_with_no_stop(release):
+    old = statefulset(replicas=0)
+    del old["spec"]["volumeClaimTemplates"]
+    ok(release.upgrade([old]))
+    refused_hook = job(pod=pod_spec(container(name="Not a name")), annotations=hook("pre-upgrade"))
+    assert release.upgrade([statefulset(replicas=0), refused_hook], args=RECREATE).returncode
+    assert "the claim template data is renamed or removed" in release.upgrade([old], args=RECREATE).stderr
+    assert (release.revisions(), len(release.get("statefulset/db")["spec"]["volumeClaimTemplates"])) == (2, 1)
 
 
 def test_the_only_pod_is_named_as_a_gap(release):
@@ -186,6 +196,7 @@ def test_claims_grow_only_when_asked_and_no_pod_restarts(release, sized):
     assert "smaller than their template's 3Gi: data-db-0" in ok(release.upgrade(sized("3Gi"), args=RECREATE)).stderr
     ok(release.upgrade(sized("3Gi"), args=["--grow-claims"]))
     ok(release.upgrade(sized("3Gi"), "--dry-run=server", args=[*RECREATE, "--grow-claims"]))
+    ok(release.upgrade(sized("3Gi"), args=[*RECREATE, "--grow-claims", "--strategy=StatefulSet/db=ignore"]))
     assert size(release) == "2Gi"
     ok(release.upgrade(sized("4Gi"), args=[*RECREATE, "--grow-claims"]))
     assert (size(release), uids(release.pods())) == ("4Gi", pods)
