@@ -13,10 +13,11 @@ from typing import NamedTuple
 from postrender.config.kinds import is_built_in
 from postrender.config.load import Config, first_set
 from postrender.config.rules import SPEC_REPLICAS, ChecksumMode, RolloutRule, Scope, WorkloadRule
+from postrender.digests import checksum_key
 from postrender.filters.records import checksums_of
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.pods import is_finished, is_observed, is_ready, is_stuck, owner_uids
-from postrender.manifest.pods import terms
+from postrender.manifest.pods import PodTemplate, env_reads, terms
 from postrender.manifest.pointer import Object, find, get, get_int, get_list, get_map, get_text
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
@@ -194,12 +195,13 @@ def _rollout_of(target: Target, listed: _Listed) -> Rollout:
     if rule.owns is None and not target.selector:
         return Rollout(ref, problem="its pods cannot be found: give its rule `owns` or `podLabel`")
     template = target.template or get_map(template_owner and template_owner.data, "/spec/template")
+    checksums = _leftover_checksums(target, live) | checksums_of(template)
     pods = listed.pods_of(target, live)
     current = 0
     stale: dict[str, str] = {}
     unready: dict[str, str] = {}
     for pod in pods:
-        if why := _why_stale(pod, template, target):
+        if why := _why_stale(pod, checksums, target):
             stale[pod.name] = f"{why}, and is terminating" if pod.is_being_deleted else why
         elif is_ready(pod):
             current += 1
@@ -290,8 +292,19 @@ def _partition(rule: RolloutRule, live: Resource, wanted: int) -> int:
     return math.ceil(wanted * int(percent[1]) / 100) if percent else get_int(live.data, rule.partition)
 
 
-def _why_stale(pod: Resource, template: Object, target: Target) -> str | None:
-    if checksums_of(pod.data) != checksums_of(template):
+def _leftover_checksums(target: Target, live: Resource) -> Object:
+    """Returns the live template's checksums of config that it does not read.
+
+    Helm removes only what its deployed manifest has, so a checksum that a failed revision has added stays for good.
+    """
+    template = PodTemplate(live, target.rule.pod_template)
+    reads = [*template.volume_reads(), *(read for _, each in template.containers() for read in env_reads(each))]
+    of_reads = {checksum_key(read.kind, read.name) for read in reads}
+    return {key: value for key, value in checksums_of(template.template).items() if key not in of_reads}
+
+
+def _why_stale(pod: Resource, checksums: Object, target: Target) -> str | None:
+    if checksums_of(pod.data) != checksums:
         return "it has other checksums than the release"
     # A StatefulSet that was created again adopts the old pods, and their DNS name cannot change.
     subdomain = target.rule.subdomain and get_text(target.resource.data, target.rule.subdomain)

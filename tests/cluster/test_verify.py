@@ -9,9 +9,11 @@ from support.commands import POSTRENDER, TOOLS, eventually, ok, on_terminal, run
 from support.objects import (
     binding,
     configmap,
+    container,
     hook,
     job,
     never_ready,
+    pod_spec,
     reading,
     statefulset,
     workload,
@@ -136,3 +138,15 @@ def test_verify_says_what_a_revision_without_postrender_undid(release):
     assert "it took the checksums off Deployment/web" in ok(release.postrender("verify", "")).stdout
     refused = release.postrender("verify", "", "--output=markdown")
     assert (refused.returncode, "only for plan" in refused.stderr) == (2, True)
+
+
+def test_a_checksum_that_a_failed_revision_has_left_for_unread_config_makes_no_pod_stale(release, helm):
+    def chart(name):
+        return [configmap(name), workload(pod=reading(name))]
+
+    ok(release.upgrade(chart("first"), *(["--server-side=false"] if helm == 4 else [])))
+    refused_hook = job(pod=pod_spec(container(name="Not a name")), annotations=hook("post-upgrade"))
+    assert release.upgrade([*chart("second"), refused_hook]).returncode
+    ok(release.upgrade(chart("first")))
+    assert len(release.get("deployment/web")["spec"]["template"]["metadata"]["annotations"]) == 2
+    ok(release.postrender("verify", "", "--timeout=20s"))

@@ -1,13 +1,15 @@
 """A real control plane on loopback, with stand-in nodes."""
 
 import json
+import random
 import secrets
 import socket
 import ssl
 import subprocess
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from http.client import HTTPSConnection
+from itertools import islice
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -19,9 +21,15 @@ BIN = TOOLS / "kubernetes/bin"
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    """They are below the range of outgoing connections, one of which could take a port before its server starts."""
+    candidates = random.SystemRandom().sample(range(10_000, 32_000), 100)
+    return list(islice(filter(_is_free, candidates), count))
+
+
+def _is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 def write_kubeconfig(path, clusters):
