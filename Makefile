@@ -37,7 +37,7 @@ help:
 	@echo 'make test-offline  the tests that need no cluster, except a few slow ones'
 	@echo 'make test-long     every test under both Helms, and a short run on the oldest and newest versions'
 	@echo 'make lint          ruff, mypy and the import rules'
-	@echo 'make fuzz          the random tests, unseeded and long'
+	@echo 'make fuzz          the random tests, with many more examples and longer sequences'
 	@echo 'make bench         the benchmarks'
 	@echo 'make dist          the wheel and the Helm 4 plugin archive, in dist/'
 	@printf '\nFrom postrender.mk, for the demo chart:\n'
