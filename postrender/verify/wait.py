@@ -15,7 +15,7 @@ from postrender.helm.revisions import Revision, Status
 from postrender.kube.cluster import Cluster
 from postrender.kube.waiting import poll
 from postrender.manifest.as_stored import missing_fields
-from postrender.manifest.pointer import Object, is_within
+from postrender.manifest.pointer import Object, get, is_within
 from postrender.manifest.resource import ObjectRef, Resource
 from postrender.manifest.stream import Stream
 from postrender.options import Options
@@ -256,8 +256,12 @@ class Verifier:
 
 
 def _has_pod_of(template: Object | None, pods: Iterable[Resource]) -> bool:
-    wanted = template and template | {"apiVersion": "v1", "kind": "Pod"}
-    return any(wanted and not missing_fields(wanted, pod.data) for pod in pods)
+    """Labels do not count, because a recreate changes them on running pods."""
+    if not template:
+        return False
+    metadata = {"annotations": get(template, "/metadata/annotations")}
+    wanted = template | {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
+    return any(not missing_fields(wanted, pod.data) for pod in pods)
 
 
 def _edits_a_template(found: Drift | Unchecked) -> bool:

@@ -73,6 +73,17 @@ def test_it_passes_over_revisions_that_never_ran_and_never_undoes_itself(release
     assert live_container(release)["image"] == "app:1"
 
 
+def test_pods_that_a_recreate_has_relabelled_still_show_that_their_revision_ran(release):
+    first, second = {"app": "first"}, {"app": "second"}
+    ok(release.upgrade([workload(labels=first)]))
+    ok(release.upgrade([workload(labels=second)], args=["--recreate"]))
+    ok(release.postrender("verify", ""))
+    broken = [workload(labels=first, pod=never_ready())]
+    assert release.drive("upgrade", broken, "--recreate", "--verify-options=--timeout=2s").returncode == 1
+    ok(release.drive("rollback", None, "--yes"))
+    assert release.get("deployment/web")["spec"]["selector"]["matchLabels"] == second
+
+
 def test_atomic_takes_a_slow_revision_for_good_and_a_stalled_one_for_bad(release):
     ok(release.drive("upgrade", [web()], "--install"))
     slow = workload(pod=pod_spec(container(image="app:2")), minReadySeconds=3)

@@ -184,9 +184,11 @@ class Sequence:
         running = self.running_manifest()
         chart = self.broken_chart()
         for _ in range(self.chance.choice([1, 2])):
-            assert self.drive_upgrade(chart, "--verify-options=--timeout=0s").returncode == 1
-        ok(self.release.drive("rollback", None, "--yes", "--history-max=0"))
-        assert self.release.manifest() == running
+            before = self.release.revisions()
+            result = self.drive_upgrade(chart, "--verify-options=--timeout=0s")
+            assert (result.returncode, self.release.revisions()) == (1, before + 1), result.stderr
+        result = ok(self.release.drive("rollback", None, "--yes", "--history-max=0"))
+        assert self.release.manifest() == running, result.stdout
         settle(self.release)
 
     def break_with_atomic(self):
