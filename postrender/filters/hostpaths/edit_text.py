@@ -146,7 +146,7 @@ class _Group:
         waiting = self._everyone
         while waiting:
             reader = self._readers[next(iter(waiting))]
-            reader.mounts.requested_strategy.clear()
+            reader.mounts.asked.clear()
             new_paths = [
                 _translate(path, max(opener, reader.opener), in_config, reader.mounts, m) for m in reader.moves
             ]
@@ -156,7 +156,7 @@ class _Group:
     def _unlike(self, mounts: Mounts, waiting: set[int]) -> set[int]:
         """Returns those of the waiting readers for which a lookup that was just made finds something else."""
         unlike: set[int] = set()
-        for lookup in self._with_any.keys() & mounts.requested_strategy:
+        for lookup in self._with_any.keys() & mounts.asked:
             if lookup not in mounts.table:
                 unlike |= waiting & self._with_any[lookup]
             elif len(same := self._with[lookup, mounts.table[lookup]]) < len(self._readers):

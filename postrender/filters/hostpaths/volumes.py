@@ -75,7 +75,7 @@ class Mounts:
     def __init__(self, of_container: list[Mount]) -> None:
         self.all = of_container
         self.table: dict[Lookup, tuple[Mount, ...]] = {}
-        self.requested_strategy: list[Lookup] = []
+        self.asked: list[Lookup] = []
         for mount in of_container:
             path = tidy(mount.path)
             lookups = [(By.PATH, path), (By.NEW_PATH, tidy(mount.new_path))]
@@ -121,7 +121,7 @@ class Mounts:
         return [mount for folder in folders_of(path) for mount in self._at(by, folder)]
 
     def _at(self, by: By, path: str) -> tuple[Mount, ...]:
-        self.requested_strategy.append((by, path))
+        self.asked.append((by, path))
         return self.table.get((by, path), ())
 
 
