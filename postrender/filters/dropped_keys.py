@@ -12,7 +12,7 @@ from postrender.context import Context
 from postrender.errors import Error
 from postrender.filters.records import REMOVED_KEYS, annotation_pointer, removed_keys
 from postrender.helm.command_line import Flag
-from postrender.manifest.pods import config_sources, env_reads
+from postrender.manifest.pods import config_sources
 from postrender.manifest.pointer import get, get_map
 from postrender.manifest.resource import Resource
 from postrender.manifest.stream import Stream
@@ -62,8 +62,7 @@ def _keys_that_pods_name(secret: Resource, stream: Stream, context: Context) -> 
     keys: set[str] = set()
     for pod in context.config.workloads_in(stream):
         if (pod.resource.namespace or context.namespace) == (secret.namespace or context.namespace):
-            reads = [*pod.volume_reads(), *(read for _, each in pod.containers() for read in env_reads(each))]
-            keys.update(*(read.keys or () for read in reads if (read.kind, read.name) == ("Secret", secret.name)))
+            keys.update(*(read.keys or () for read in pod.reads() if (read.kind, read.name) == ("Secret", secret.name)))
     return keys
 
 

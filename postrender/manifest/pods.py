@@ -54,6 +54,12 @@ class PodTemplate:
                     keys = frozenset(str(key) for _, key in find(source, "/items/*/key"))
                     yield _read(kind, source, name, keys or None, volume=get_text(volume, "/name"))
 
+    def reads(self) -> Iterator[Read]:
+        """The ConfigMaps and Secrets that its volumes and its containers' variables name."""
+        yield from self.volume_reads()
+        for _, container in self.containers():
+            yield from env_reads(container)
+
     def _entries(self, pattern: str) -> list[tuple[str, Object]]:
         return [entry for entry in find(self.template, pattern, self.pointer) if isinstance(entry[1], dict)]
 

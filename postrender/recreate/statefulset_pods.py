@@ -26,7 +26,7 @@ from postrender.kube.pods import (
 )
 from postrender.kube.waiting import poll
 from postrender.manifest.differences import merge_patch
-from postrender.manifest.pods import PodTemplate, env_reads
+from postrender.manifest.pods import PodTemplate
 from postrender.manifest.pointer import Object, find, get, get_int, get_list, get_map, get_text
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.problems import Fix, Problem
@@ -313,8 +313,7 @@ def _why_pods_cannot_be_recreated(pods: list[Resource], stateful_set: Resource, 
 def _still_to_be_created(stateful_set: Resource, chart: Index, cluster: Cluster) -> Iterator[Resource]:
     """Yields the chart's objects that a new pod needs, and that do not exist before Helm has run."""
     pod = PodTemplate(stateful_set, "/spec/template")
-    reads = [*pod.volume_reads(), *(read for _, container in pod.containers() for read in env_reads(container))]
-    needed = {(read.kind, read.name) for read in reads if not read.is_optional}
+    needed = {(read.kind, read.name) for read in pod.reads() if not read.is_optional}
     for template in get_list(stateful_set.data, "/spec/volumeClaimTemplates"):
         needed.add(("StorageClass", get_text(template, "/spec/storageClassName")))
     for kind, name in sorted(needed):

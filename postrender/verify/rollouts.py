@@ -17,7 +17,7 @@ from postrender.digests import checksum_key
 from postrender.filters.records import checksums_of
 from postrender.kube.cluster import Cluster, in_parallel
 from postrender.kube.pods import is_finished, is_observed, is_ready, is_stuck, owner_uids
-from postrender.manifest.pods import PodTemplate, env_reads, terms
+from postrender.manifest.pods import PodTemplate, terms
 from postrender.manifest.pointer import Object, find, get, get_int, get_list, get_map, get_text
 from postrender.manifest.resource import Index, ObjectRef, Resource
 from postrender.manifest.stream import Stream
@@ -298,8 +298,7 @@ def _leftover_checksums(target: Target, live: Resource) -> Object:
     Helm removes only what its deployed manifest has, so a checksum that a failed revision has added stays for good.
     """
     template = PodTemplate(live, target.rule.pod_template)
-    reads = [*template.volume_reads(), *(read for _, each in template.containers() for read in env_reads(each))]
-    of_reads = {checksum_key(read.kind, read.name) for read in reads}
+    of_reads = {checksum_key(read.kind, read.name) for read in template.reads()}
     return {key: value for key, value in checksums_of(template.template).items() if key not in of_reads}
 
 

@@ -68,8 +68,7 @@ class _Sources:
         ]
 
     def read_by(self, pod: PodTemplate) -> list[Resource]:
-        reads = [*pod.volume_reads(), *(read for _, container in pod.containers() for read in env_reads(container))]
-        return list(dict.fromkeys(source for read in reads for source in self._find(read, pod)))
+        return list(dict.fromkeys(source for read in pod.reads() for source in self._find(read, pod)))
 
     def add_reader(self, pod: PodTemplate, container: Object, reader: Reader) -> None:
         mounted = {get_text(mount, "/name") for _, mount in mounts(container)}
